@@ -1,0 +1,1 @@
+"""What the proofs use to run Airflow and to read the quizzes."""

@@ -1,0 +1,48 @@
+"""Runs Airflow's real scheduler loop."""
+
+from collections.abc import Sequence
+
+from airflow.configuration import conf
+from airflow.executors.base_executor import BaseExecutor
+from airflow.executors.executor_loader import ExecutorLoader
+from airflow.executors.workloads import ExecuteTask
+from airflow.jobs.job import Job, run_job
+from airflow.jobs.scheduler_job_runner import SchedulerJobRunner
+
+from lab.installation import column
+
+
+class HoldingExecutor(BaseExecutor):
+    """Accepts tasks and never finishes them, so that they keep their slots."""
+
+    def __init__(self) -> None:
+        super().__init__(parallelism=conf.getint("core", "parallelism"))
+        self.name = ExecutorLoader.get_default_executor_name()
+        self.received: list[ExecuteTask] = []
+
+    def _process_workloads(self, workload_items: Sequence[ExecuteTask]) -> None:
+        for workload in workload_items:
+            key = self.get_workload_key(workload)
+            del self.executor_queues[workload.type][key]
+            self.running.add(key)
+            self.received.append(workload)
+            self.take(workload)
+
+    def take(self, workload: ExecuteTask) -> None:
+        """Do nothing with the task."""
+
+    def end(self) -> None:
+        """There are no workers to stop."""
+
+
+def schedule(loops: int = 3, executor: HoldingExecutor | None = None) -> list[str]:
+    """Start a scheduler, stop it after some loops, and return the ids of the tasks that it sent out."""
+    executor = executor or HoldingExecutor()
+    job = Job()
+    runner = SchedulerJobRunner(job, num_runs=loops, scheduler_idle_sleep_time=0, executors=[executor])
+    run_job(job, execute_callable=runner._execute)
+    return [workload.ti.task_id for workload in executor.received]
+
+
+def states(task_id: str) -> list[str | None]:
+    return column("SELECT state FROM task_instance WHERE task_id = ? ORDER BY id", task_id)
