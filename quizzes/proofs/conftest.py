@@ -1,8 +1,10 @@
 """Gives every proof a clean, throwaway Airflow and the `settle` fixture."""
 
+import gc
 import os
 import secrets
 import shutil
+import sys
 import tempfile
 from collections.abc import Callable, Generator, Iterator
 from functools import partial
@@ -25,13 +27,20 @@ def pytest_configure(config: pytest.Config) -> None:
         AIRFLOW_HOME=str(home),
         AIRFLOW__CORE__LOAD_EXAMPLES="False",
         AIRFLOW__API_AUTH__JWT_SECRET=secrets.token_hex(32),
+        # Proofs edit a DAG and parse it again sooner than Airflow would otherwise store it.
+        AIRFLOW__CORE__MIN_SERIALIZED_DAG_UPDATE_INTERVAL="0",
         AIRFLOW__LOGGING__LOGGING_LEVEL="WARNING",
     )
+
+    # A DAG file rewritten within a second would be read from its stale bytecode.
+    sys.dont_write_bytecode = True
 
     # Airflow reads its environment on import, so it can be imported only now.
     from lab import installation
 
     installation.create()
+    # Keeps the collector from walking Airflow's modules, here and in every forked task.
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -18,10 +18,15 @@ def write(source: str, name: str = "dags") -> None:
     (DAGS / f"{name}.py").write_text(IMPORTS + dedent(source), encoding="utf-8")
 
 
-def deploy(source: str, *, unpause: bool = True, trigger: bool = False) -> None:
+def parse(source: str) -> list[str]:
+    """Store the file's DAGs in the database, and return the import errors."""
     write(source)
     must("dags reserialize")
-    errors = column("SELECT stacktrace FROM import_error")
+    return column("SELECT stacktrace FROM import_error")
+
+
+def deploy(source: str, *, unpause: bool = True, trigger: bool = False) -> None:
+    errors = parse(source)
     assert not errors, errors
     for dag_id in column("SELECT dag_id FROM dag ORDER BY dag_id"):
         if unpause:

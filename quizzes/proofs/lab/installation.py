@@ -1,10 +1,12 @@
 """The throwaway Airflow installation: its database, settings and command line."""
 
+import asyncio
 import io
 import os
 import shlex
 import shutil
 import sqlite3
+import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
@@ -47,10 +49,15 @@ def back_up(target: Path) -> None:
         source.backup(copy)
 
 
-def replace_database(source: Path | None = TEMPLATE) -> None:
-    """Swap in a copy of `source`, or leave no database at all."""
+def disconnect() -> None:
     settings.Session.remove()
     settings.engine.dispose()
+    asyncio.run(settings.dispose_async_engine())
+
+
+def replace_database(source: Path | None = TEMPLATE) -> None:
+    """Swap in a copy of `source`, or leave no database at all."""
+    disconnect()
     for file in HOME.glob("airflow.db*"):
         file.unlink()
     if source:
@@ -61,8 +68,10 @@ def replace_database(source: Path | None = TEMPLATE) -> None:
 def fresh() -> Iterator[None]:
     replace_database()
     DAGS.mkdir()
-    with configured():
+    # Parsing adds the DAG folder to the path.
+    with configured(), mock.patch.object(sys, "path", sys.path.copy()):
         yield
+    disconnect()
     shutil.rmtree(DAGS)
 
 
@@ -126,3 +135,8 @@ def column(query: str, *parameters: object, database: Path = DATABASE) -> list[A
 
 def tables(database: Path = DATABASE) -> list[str]:
     return column("SELECT name FROM sqlite_master WHERE type = 'table'", database=database)
+
+
+def execute(script: str) -> None:
+    with closing(sqlite3.connect(DATABASE)) as connection:
+        connection.executescript(script)

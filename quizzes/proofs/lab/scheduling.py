@@ -1,7 +1,9 @@
 """Runs Airflow's real scheduler loop."""
 
 from collections.abc import Sequence
+from datetime import UTC, datetime
 
+import time_machine
 from airflow.configuration import conf
 from airflow.executors.base_executor import BaseExecutor
 from airflow.executors.executor_loader import ExecutorLoader
@@ -9,7 +11,7 @@ from airflow.executors.workloads import ExecuteTask
 from airflow.jobs.job import Job, run_job
 from airflow.jobs.scheduler_job_runner import SchedulerJobRunner
 
-from lab.installation import column
+from lab.installation import column, execute
 
 
 class HoldingExecutor(BaseExecutor):
@@ -46,3 +48,22 @@ def schedule(loops: int = 3, executor: HoldingExecutor | None = None) -> list[st
 
 def states(task_id: str) -> list[str | None]:
     return column("SELECT state FROM task_instance WHERE task_id = ? ORDER BY id", task_id)
+
+
+def logical_dates(condition: str = "TRUE") -> list[str]:
+    """The logical dates of the runs, as `YYYY-MM-DD HH:MM`."""
+    return column(f"SELECT substr(logical_date, 1, 16) FROM dag_run WHERE {condition} ORDER BY 1")
+
+
+def run_states() -> list[str]:
+    return column("SELECT state FROM dag_run ORDER BY id")
+
+
+def finish(task_id: str, state: str = "success") -> None:
+    """Record an outcome for a task, where running it would add nothing but time."""
+    execute(f"UPDATE task_instance SET state = '{state}' WHERE task_id = '{task_id}'")
+
+
+def at(moment: str) -> time_machine.travel:
+    """Run from this moment, in UTC."""
+    return time_machine.travel(datetime.fromisoformat(moment).replace(tzinfo=UTC).timestamp())
