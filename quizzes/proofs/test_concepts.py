@@ -7,8 +7,8 @@ from airflow.providers.standard.sensors.filesystem import FileSensor
 from airflow.sdk import DAG, Connection
 from lab.dag_files import deploy
 from lab.installation import column, must
-from lab.scheduling import at, finish, run_states, schedule, states
-from lab.worker import returned, work
+from lab.scheduling import HoldingExecutor, at, finish, run_states, schedule, states
+from lab.worker import returned, run_task, work
 
 
 @pytest.mark.proves("concepts", "fan-out")
@@ -68,7 +68,7 @@ def test_after_a_failure(settle):
     deploy('with DAG("d"): task(lambda: 1 / 0, task_id="extract")() >> step("load")', trigger=True)
     work()
     assert states("extract") == ["failed"]
-    options = ["upstream_failed", "failed", "skipped", "up_for_reschedule"]
+    options = ["upstream_failed", "failed", "skipped", "up_for_retry"]
     settle({state: states("load") == [state] for state in options})
 
 
@@ -87,7 +87,7 @@ def test_two_retries(settle):
             "Twice; `up_for_retry`": (tries, waiting) == (2, "up_for_retry"),
             "Twice; `failed`": (tries, waiting) == (2, "failed"),
             "Three times; `up_for_retry`": (tries, waiting) == (3, "up_for_retry"),
-            "up_for_reschedule": (tries, waiting) == (3, "up_for_reschedule"),
+            "queued": (tries, waiting) == (3, "queued"),
         }
     )
 
@@ -151,6 +151,38 @@ def test_top_level(settle, tmp_path):
     }
     finish("first")
     settle({**observed, "worker": makes_call(work)})
+
+
+@pytest.mark.proves("concepts", "reporting-back")
+def test_reporting_back(settle, tmp_path):
+    connected = tmp_path / "connected"
+    source = f"""
+        import sys
+        from airflow.sdk import Variable
+
+        @task
+        def read():
+            sys.addaudithook(lambda event, _: event == "sqlite3.connect" and open({str(connected)!r}, "w"))
+            return Variable.get("colour")
+
+        with DAG("d"):
+            read()
+        """
+    must("variables set colour green")
+    deploy(source, trigger=True)
+    executor = HoldingExecutor()
+    schedule(executor=executor)
+    requests = " ".join(run_task(*executor.received))
+    worked = returned("read") == ["green"]
+    alive = column("SELECT job_type FROM job WHERE state = 'running'")
+    settle(
+        {
+            "database": connected.exists(),
+            "scheduler": not worked or "SchedulerJob" in alive,
+            "API server": worked and "variables/colour" in requests and "xcoms" in requests,
+            "triggerer": not worked or "TriggererJob" in alive,
+        }
+    )
 
 
 @pytest.mark.proves("concepts", "default-executor")

@@ -139,7 +139,7 @@ def test_past_dates(settle):
     commands = [
         "dags backfill sales --start-date 2025-01-01 --end-date 2025-01-03",
         "backfill sales -s 2025-01-01 -e 2025-01-03",
-        "tasks clear sales --start-date 2025-01-01 --end-date 2025-01-03 --downstream --yes",
+        "tasks clear sales --start-date 2025-01-01 --end-date 2025-01-03 --yes",
         "backfill create --dag-id sales --from-date 2025-01-01 --to-date 2025-01-03",
     ]
     settle({command: creates_runs(command) for command in commands})

@@ -1,6 +1,8 @@
 import pytest
-from airflow.configuration import AirflowConfigParser
-from lab.dag_files import deploy, parse
+from airflow.configuration import AirflowConfigParser, conf
+from airflow.dag_processing.bundles.base import BaseDagBundle
+from airflow.dag_processing.manager import DagFileProcessorManager
+from lab.dag_files import deploy, parse, write
 from lab.installation import column, configured, execute, must, replace_database
 from lab.scheduling import HoldingExecutor, at, run_states, schedule, states
 from lab.worker import work
@@ -145,6 +147,32 @@ def test_inherited_config(settle):
             "dag_concurrency": changes("core dag_concurrency", "core max_active_tasks_per_dag"),
         }
     )
+
+
+@pytest.mark.proves("scheduler", "slow-to-appear")
+def test_slow_to_appear(settle, monkeypatch):
+    def finds_sooner(option):
+        options = {option: 1, "bundle_refresh_check_interval": 0}
+        with at("2025-01-04") as clock, configured(dag_processor=options):
+            # Airflow reads this default once, on import.
+            interval = conf.getint("dag_processor", "refresh_interval")
+            monkeypatch.setitem(BaseDagBundle.__init__.__kwdefaults__, "refresh_interval", interval)
+            replace_database()
+            processor, known = DagFileProcessorManager(max_runs=1), {}
+            processor.prepare_bundles()
+            processor._refresh_dag_bundles(known)
+            write('with DAG("d"): step("a")', name=option)
+            clock.shift(60)
+            processor._refresh_dag_bundles(known)
+        return any(file.rel_path.stem == option for files in known.values() for file in files)
+
+    names = [
+        "refresh_interval",
+        "min_file_process_interval",
+        "dag_file_processor_timeout",
+        "parsing_processes",
+    ]
+    settle({name: finds_sooner(name) for name in names})
 
 
 @pytest.mark.proves("scheduler", "restart")

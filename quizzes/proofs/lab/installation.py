@@ -123,7 +123,9 @@ def airflow(command: str) -> Outcome:
 
 
 def must(command: str) -> None:
-    outcome = airflow(command)
+    """Run a command that sets the scene, without the slow check that the schema is current."""
+    with configured(database={"check_migrations": False}):
+        outcome = airflow(command)
     assert outcome.ok, f"airflow {command}: {outcome.output}"
 
 
