@@ -1,0 +1,1 @@
+"""Learn Apache Airflow 3 by doing."""

@@ -1,0 +1,3 @@
+from daglings.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""The only importer of Airflow. docs/architecture.md lists the internals that each module uses."""

@@ -1,0 +1,59 @@
+"""The warm Airflow process."""
+
+import os
+import secrets
+import socket
+from functools import partial
+from pathlib import Path
+
+from daglings.runtime.sandbox import files, syscalls
+from daglings.runtime.sandbox.warden import guard, remove_scratch
+from daglings.warm.server import Handler, serve
+from daglings.warm.service import private_folder
+
+SETTINGS = {
+    "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
+    "AIRFLOW__CORE__FERNET_KEY": "",
+    "AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION": "False",
+    # These two are on the wall clock. The limit on processor time does their job.
+    "AIRFLOW__CORE__DAGBAG_IMPORT_TIMEOUT": "0",
+    "AIRFLOW__WORKERS__EXECUTION_API_RETRIES": "1",
+    "AIRFLOW__CORE__MIN_SERIALIZED_DAG_UPDATE_INTERVAL": "0",
+    # A scheduler stores each heartbeat one beat late. After a jump of the clock it would declare itself dead.
+    "AIRFLOW__SCHEDULER__SCHEDULER_HEALTH_CHECK_THRESHOLD": str(10**9),
+    # The default asks DNS, which confinement forbids.
+    "AIRFLOW__CORE__HOSTNAME_CALLABLE": "socket.gethostname",
+    # A learner's file does not get to choose what the scheduler's process imports.
+    "AIRFLOW__DAG_PROCESSOR__PARSING_PRE_IMPORT_MODULES": "False",
+    # The logger that gathers what children print. The scheduler's own are switched off.
+    "AIRFLOW__LOGGING__NAMESPACE_LEVELS": "daglings=DEBUG",
+    "AIRFLOW__API_AUTH__JWT_SECRET": secrets.token_hex(32),
+}
+
+
+def warm_up() -> Handler:
+    scratch_root = private_folder() / "scratch"
+    for scratch in scratch_root.glob("*"):
+        if not Path("/proc", scratch.name).exists():
+            remove_scratch(scratch)
+    home = scratch_root / str(os.getpid())
+    home.mkdir(parents=True, exist_ok=True)
+    (home / "airflow.cfg").touch()
+    os.environ.update(SETTINGS, AIRFLOW_HOME=str(home), HOME=str(home))
+    files.software()
+    files.landlock_abi()
+    syscalls.filters()
+
+    from daglings.runtime.engine.rehearsal import rehearse
+    from daglings.runtime.engine.run import play
+
+    rehearse(home)
+    remove_scratch(home)
+
+    def handle(request: bytes, asker: socket.socket) -> None:
+        guard(partial(play, request), scratch_root, asker)
+
+    return handle
+
+
+serve(warm_up)

@@ -1,0 +1,107 @@
+"""The start of every process that runs learner code."""
+
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from types import FrameType
+
+import msgspec
+import time_machine
+from airflow import settings
+from airflow.sdk.execution_time import comms, task_runner
+
+from daglings.runtime.engine import notes
+from daglings.runtime.engine.home import Home
+from daglings.runtime.engine.sqlite_watch import watch_sqlite
+from daglings.runtime.outcome import Frame
+from daglings.runtime.sandbox import resources
+from daglings.runtime.sandbox.files import confine_files
+
+
+class Inside:
+    def __init__(self, home: Home, channel: socket.socket, inherited: list[int]) -> None:
+        self.home = home
+        self._channel = channel
+        self._inherited = inherited
+
+    def run(self, work: Callable[["Inside"], None]) -> None:
+        self._confine()
+        self._join_clock()
+        transactions = watch_sqlite(self.home.database)
+        try:
+            self._load_local_settings()
+            work(self)
+        finally:
+            if transactions:
+                self.tell(notes.Deleted(transactions))
+
+    def tell(self, note: notes.Note) -> None:
+        self._channel.sendall(msgspec.json.encode(note, enc_hook=repr) + b"\n")
+
+    def connect_to_api(self) -> None:
+        """Lets Variables, connections and task states be read, as they can be in a task."""
+        task_runner.SUPERVISOR_COMMS = comms.CommsDecoder[comms.ToTask, comms.ToSupervisor]()
+
+    def sleep(self, seconds: float) -> None:
+        """Keeps this process, and its slot, until the virtual clock has moved on."""
+        alarm_in = signal.setitimer(signal.ITIMER_REAL, 0)[0]  # execution_timeout is an alarm.
+        seconds, before = min(seconds, alarm_in or seconds), time.time()
+        self.tell(notes.Sleep(seconds, self._where(sys._getframe())))
+        self._traveller.move_to(max(before + seconds, float(self._channel.recv(64))))
+        if alarm_in > seconds:
+            signal.setitimer(signal.ITIMER_REAL, alarm_in - seconds)
+        elif alarm_in:
+            signal.raise_signal(signal.SIGALRM)
+
+    def _confine(self) -> None:
+        # Closing would let inherited objects later close numbers that have been reused.
+        nowhere = os.open(os.devnull, os.O_RDWR)
+        for descriptor in self._inherited:
+            os.dup2(nowhere, descriptor, inheritable=False)
+        resources.die_with_parent()
+        resources.limit_cpu()
+        signal.signal(signal.SIGXCPU, self._out_of_time)
+        confine_files(self.home.readable, self.home.writable)
+
+    def _join_clock(self) -> None:
+        self._traveller = time_machine.travel(time.time(), tick=True).start()
+        offset, real_sleep, pid = time.monotonic() - time.time(), time.sleep, os.getpid()
+
+        def sleep(seconds: float) -> None:
+            # Threads and subprocesses do real work, so waiting for them takes real time.
+            if seconds <= 0 or os.getpid() != pid or threading.active_count() > 1 or _has_children():
+                real_sleep(seconds)
+            else:
+                self.sleep(seconds)
+
+        time.sleep = sleep  # type: ignore[assignment]
+        time.monotonic = lambda: time.time() + offset
+
+    def _load_local_settings(self) -> None:
+        config = self.home.root / "config"
+        sys.path += [str(config), str(self.home.root / "plugins")]
+        if (config / "airflow_local_settings.py").exists():
+            settings.import_local_settings()
+
+    def _out_of_time(self, _number: int, frame: FrameType | None) -> None:
+        self.tell(notes.OutOfTime(self._where(frame)))
+        os._exit(1)
+
+    def _where(self, innermost: FrameType | None) -> Frame | None:
+        for frame, line in traceback.walk_stack(innermost):
+            if name := self.home.own_file(frame.f_code.co_filename):
+                return Frame(name, line or frame.f_code.co_firstlineno, frame.f_code.co_name)
+        return None
+
+
+def _has_children() -> bool:
+    with suppress(ChildProcessError):
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        return True
+    return False

@@ -1,0 +1,51 @@
+"""Turns a child's structured log into plain lines and its first error."""
+
+from typing import Any, NoReturn
+
+import structlog
+
+from daglings.runtime.engine.home import Home
+from daglings.runtime.outcome import Error, Frame, LogLine, Process
+
+FAILURES = (
+    "Task failed with exception",
+    "Failed to import",
+    "Error bagging",
+    "Failed to serialize",
+    "Top level error",
+)
+CONTEXT = {"event", "timestamp", "logger", "logger_name", "filename", "lineno", "error_detail"}
+CONTEXT |= {"ti_id", "dag_id", "task_id", "run_id", "try_number", "map_index"}
+
+
+class LogCollector:
+    """A structlog processor."""
+
+    def __init__(self, record: Process, home: Home) -> None:
+        self._record = record
+        self._home = home
+
+    def __call__(self, _logger: Any, level: str, entry: Any) -> NoReturn:
+        text = str(entry.get("event", ""))
+        if (stacks := entry.get("error_detail")) and text.startswith(FAILURES):
+            self._record.error = self._record.error or self._error(stacks)
+        elif text == "Task exited":
+            self._record.error = Error("SystemExit", str(entry.get("exit_code")))
+        if not text.startswith(("::group::", "::endgroup::")):
+            details = "".join(f" {key}={value}" for key, value in entry.items() if key not in CONTEXT)
+            self._record.log.append(LogLine(str(entry.get("logger", "")), level, text + details))
+        raise structlog.DropEvent
+
+    def _error(self, stacks: list[dict[str, Any]]) -> Error:
+        stack, *causes = stacks
+        places = [(frame["filename"], frame["lineno"], frame["name"]) for frame in stack["frames"]]
+        text = stack["exc_value"]
+        if syntax := stack.get("syntax_error"):
+            places.append((syntax["filename"], syntax["lineno"], "<module>"))
+            text = syntax["msg"]
+        frames = [
+            Frame(name, int(line), str(function))
+            for filename, line, function in places
+            if (name := self._home.own_file(filename))
+        ]
+        return Error(str(stack["exc_type"]), str(text), frames, self._error(causes) if causes else None)

@@ -1,0 +1,79 @@
+"""Describes a serialized DAG as plain data, with ticks from its real timetable."""
+
+from datetime import datetime
+from typing import Any
+
+import pendulum
+from airflow.serialization.definitions.dag import SerializedDAG
+from airflow.serialization.serialized_objects import DagSerialization
+from airflow.timetables.base import DagRunInfo, TimeRestriction
+
+from daglings.runtime.outcome import Dag, Task, Tick
+from daglings.runtime.scenario import Preview
+
+DAILY = {
+    "__type": "airflow.timetables.trigger.CronTriggerTimetable",
+    "__var": {"expression": "0 0 * * *", "timezone": "UTC", "interval": 0.0, "run_immediately": False},
+}
+
+
+def describe(file: str, data: dict[str, Any], previews: list[Preview]) -> Dag:
+    dag = DagSerialization.from_dict(data)
+    serialized_tasks = {task["__var"]["task_id"]: task["__var"] for task in data["dag"]["tasks"]}
+    bounds = dag._time_restriction
+    first = dag.next_dagrun_info(last_automated_run_info=None)
+    return Dag(
+        file=file,
+        start_date=_plain(bounds.earliest) if bounds.earliest else None,
+        end_date=_plain(bounds.latest) if bounds.latest else None,
+        catchup=dag.catchup,
+        timetable=type(dag.timetable).__name__,
+        schedule=dag.timetable.summary,
+        tasks={
+            task.task_id: Task(
+                operator=task.task_type,
+                downstream=sorted(task.downstream_task_ids),
+                trigger_rule=getattr(task.trigger_rule, "value", task.trigger_rule),
+                retries=task.retries or 0,
+                pool=task.pool,
+                queue=task.queue,
+                mapped=task.get_needs_expansion(),
+                serialized=serialized_tasks[task.task_id],
+            )
+            for task in dag.tasks
+        },
+        first_tick=_tick(first) if first else None,
+        previews=[_preview(dag, preview) for preview in previews],
+        serialized={key: value for key, value in data["dag"].items() if key != "tasks"},
+    )
+
+
+def make_due_at_midnight(data: dict[str, Any]) -> None:
+    for part in (data["dag"], *(task["__var"] for task in data["dag"]["tasks"])):
+        part.pop("start_date", None)
+        part.pop("end_date", None)
+    data["dag"].update(timetable=DAILY, catchup=False, start_date=0.0, allowed_run_types=None)
+
+
+def _preview(dag: SerializedDAG, preview: Preview) -> list[Tick]:
+    bounds = TimeRestriction(pendulum.instance(preview.start), None, catchup=True)
+    ticks: list[Tick] = []
+    info = None
+    while len(ticks) < preview.count:
+        if not (info := dag.timetable.next_dagrun_info_v2(last_dagrun_info=info, restriction=bounds)):
+            break
+        ticks.append(_tick(info))
+    return ticks
+
+
+def _tick(info: DagRunInfo) -> Tick:
+    interval = info.data_interval
+    return Tick(
+        _plain(info.run_after),
+        _plain(info.logical_date) if info.logical_date else None,
+        (_plain(interval.start), _plain(interval.end)) if interval else None,
+    )
+
+
+def _plain(moment: datetime) -> datetime:
+    return datetime.fromisoformat(moment.isoformat())

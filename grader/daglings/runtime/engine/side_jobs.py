@@ -1,0 +1,83 @@
+"""Learner code that holds no worker slot: the triggers of deferred tasks, and the probes of checks."""
+
+import asyncio
+from collections.abc import Callable
+from functools import partial
+from typing import Any, ClassVar
+
+import attrs
+from airflow.models.trigger import Trigger
+from airflow.sdk._shared.module_loading import import_string
+from airflow.sdk.api.client import Client
+from airflow.sdk.execution_time import comms
+from airflow.sdk.execution_time.supervisor import WatchedSubprocess
+from airflow.sdk.serde import deserialize, serialize
+from airflow.serialization.decoders import smart_decode_trigger_kwargs
+from airflow.triggers.base import TriggerEvent
+from pydantic import TypeAdapter
+from structlog import get_logger
+from uuid6 import uuid7
+
+from daglings.runtime.engine import api, notes
+from daglings.runtime.engine.child import Child
+from daglings.runtime.engine.clock import Clock
+from daglings.runtime.engine.home import Home
+from daglings.runtime.engine.inside import Inside
+from daglings.runtime.outcome import Process
+
+PROBE_PATIENCE_SECONDS = 3600
+
+
+@attrs.define(kw_only=True, slots=False)
+class _SideJob(WatchedSubprocess):
+    client: Client
+    decoder: ClassVar[TypeAdapter[Any]] = TypeAdapter(comms.ToSupervisor)
+    _request_handlers = WatchedSubprocess._shared_request_handlers
+
+
+def run_probe(home: Home, clock: Clock, code: str) -> Process:
+    def work(_: Inside) -> Any:
+        names: dict[str, Any] = {"__name__": "probe"}
+        exec(code, names)
+        return names.get("result")
+
+    child = _start(home, clock, work)
+    child.run_alone(PROBE_PATIENCE_SECONDS)
+    return child.record
+
+
+def start_trigger(home: Home, clock: Clock, classpath: str, stored_arguments: str) -> Child[Any]:
+    def work(inside: Inside) -> Any:
+        async def sleep(delay: float, result: Any = None) -> Any:
+            inside.sleep(delay)
+            return result
+
+        async def first_payload() -> list[Any]:
+            async for event in trigger.run():
+                return [serialize(event.payload)]
+            return []
+
+        asyncio.sleep = sleep
+        arguments = Trigger._decrypt_kwargs(stored_arguments)
+        trigger = import_string(classpath)(**{key: smart_decode_trigger_kwargs(arguments[key]) for key in arguments})
+        return asyncio.run(first_payload())
+
+    return _start(home, clock, work)
+
+
+def submit_trigger_result(trigger_id: int, record: Process) -> None:
+    if isinstance(record.result, list) and record.result:
+        Trigger.submit_event(trigger_id, TriggerEvent(deserialize(record.result[0])))
+    else:
+        Trigger.submit_failure(trigger_id, [record.error.text] if record.error else None)
+
+
+def _start(home: Home, clock: Clock, work: Callable[[Inside], Any]) -> Child[_SideJob]:
+    def report(inside: Inside) -> None:
+        inside.connect_to_api()
+        try:
+            inside.tell(notes.Result(work(inside)))
+        except BaseException:
+            get_logger(logger_name="task").exception("Top level error")
+
+    return Child(home, clock, Process(), partial(_SideJob.start, id=uuid7(), client=api.client()), report)

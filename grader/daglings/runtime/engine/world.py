@@ -1,0 +1,103 @@
+"""One scenario's files, database and clock, and the outcome so far."""
+
+import json
+from datetime import UTC, datetime, time
+
+from airflow.api.common.trigger_dag import trigger_dag
+from airflow.models.backfill import ReprocessBehavior, _create_backfill
+from airflow.models.variable import Variable
+from airflow.sdk.exceptions import AirflowException
+from airflow.utils.types import DagRunTriggeredByType
+
+from daglings.runtime import scenario as asked
+from daglings.runtime.engine import database, parsing, shapes, side_jobs
+from daglings.runtime.engine.clock import Clock
+from daglings.runtime.engine.home import Home
+from daglings.runtime.outcome import Outcome, Process, Rows
+from daglings.runtime.scenario import METADATA, Action, Query, Scenario
+
+
+class CutShort(Exception):
+    """Nothing more can be learnt from this scenario."""
+
+
+class World:
+    def __init__(self, scenario: Scenario, home: Home) -> None:
+        self.scenario = scenario
+        self.home = home
+        self.clock = Clock(scenario.now)
+        self.outcome = Outcome()
+        self.pending = sorted(scenario.actions, key=lambda action: action.after)
+
+    def parse(self, files: list[str]) -> None:
+        """Takes paths in the home, and leaves out those that are not Python files under `dags/`."""
+        for file in (path.removeprefix("dags/") for path in files if path.startswith("dags/") and path.endswith(".py")):
+            record, result = parsing.parse(self.home, self.clock, file)
+            self.outcome.parses[file] = record
+            self.stop_at_limit(record)
+            if not result:
+                continue
+            for dag in result.serialized_dags:
+                shape = shapes.describe(file, json.loads(json.dumps(dag.data)), self.scenario.previews)
+                self.outcome.dags[dag.dag_id] = shape
+                midnight = datetime.combine(self.scenario.now.astimezone(UTC), time(), UTC)
+                if self.scenario.latest_midnight and not (shape.first_tick and shape.first_tick.run_after == midnight):
+                    shapes.make_due_at_midnight(dag.data)
+            if self.scenario.duration:
+                parsing.store(file, result)
+
+    def act(self) -> bool:
+        """Does what is due, and says whether anything was."""
+        due = [action for action in self.pending if self.scenario.now + action.after <= self.clock.now]
+        del self.pending[: len(due)]
+        for action in due:
+            try:
+                self._do(action)
+            except (AirflowException, ValueError) as refusal:
+                self.outcome.refusals.append(str(refusal))
+        return bool(due)
+
+    def query(self, query: Query) -> Rows:
+        if query.database == METADATA:
+            return database.select(query.sql)
+        with database.reading(self.home.work / f"{query.database}.db") as connection:
+            return [list(row) for row in connection.execute(query.sql)]
+
+    def stop_at_limit(self, record: Process) -> None:
+        if record.limit:
+            self.outcome.limit = record.limit
+            raise CutShort
+
+    def _do(self, action: Action) -> None:
+        match action:
+            case asked.Trigger() | asked.Backfill() if action.dag_id not in self.outcome.dags:
+                pass  # The check reports the missing DAG.
+            case asked.Trigger():
+                trigger_dag(
+                    action.dag_id,
+                    triggered_by=DagRunTriggeredByType.UI,
+                    logical_date=action.logical_date,
+                    conf=action.conf,
+                )
+            case asked.Backfill():
+                _create_backfill(
+                    dag_id=action.dag_id,
+                    from_date=action.first,
+                    to_date=action.last,
+                    max_active_runs=action.max_active_runs,
+                    reverse=False,
+                    dag_run_conf=None,
+                    triggering_user_name=None,
+                    reprocess_behavior=ReprocessBehavior(action.reprocess),
+                )
+            case asked.Write():
+                self.home.write(action.files)
+                self.parse([path for path, text in action.files.items() if text is not None])
+            case asked.SetVariables():
+                for key, value in action.variables.items():
+                    Variable.set(key, value)
+            case asked.Observe():
+                self.outcome.rows[action.name] = self.query(action.query)
+            case asked.Probe():
+                record = self.outcome.probes[action.name] = side_jobs.run_probe(self.home, self.clock, action.code)
+                self.stop_at_limit(record)

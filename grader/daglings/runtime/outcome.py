@@ -1,0 +1,175 @@
+"""What happened in a scenario. Times are on the virtual clock."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from msgspec import Struct
+
+Limit = Literal["cpu", "stall", "memory", "output", "processes", "disk", "workload", "database"]
+Rows = list[list[Any]]
+
+
+class Frame(Struct):
+    file: str
+    line: int
+    function: str
+
+
+class Error(Struct):
+    type: str
+    text: str
+    frames: list[Frame] = []
+    """Only those in the scenario's own files, outermost first."""
+    cause: "Error | None" = None
+
+
+class LogLine(Struct, array_like=True):
+    source: str
+    """The logger's name. Printed lines come from `task.stdout` and `task.stderr`."""
+    level: str
+    text: str
+
+
+class Transaction(Struct):
+    """Rows that learner code deleted from the metadata database, whether or not it then committed."""
+
+    deleted: dict[str, int] = {}
+    through_orm: dict[str, int] = {}
+
+
+class Value(Struct):
+    type: str
+    shown: str
+    plain: Any = None
+    """The value itself, for numbers and short texts."""
+
+
+class Process(Struct, kw_only=True):
+    """What any run of learner code leaves."""
+
+    log: list[LogLine] = []
+    error: Error | None = None
+    exit_code: int | None = None
+    limit: Limit | None = None
+    stuck_at: Frame | None = None
+    """Where the code was when it ran out of time, or last went to sleep."""
+    slept: float = 0
+    requests: list[tuple[str, str]] = []
+    """Calls to Airflow's API and the key of each, such as `("GetVariable", "region")`."""
+    transactions: list[Transaction] = []
+    result: Any = None
+
+
+class Parse(Process, kw_only=True):
+    imported: bool = False
+    """False if the import failed, or if Airflow took the file for something other than a DAG file."""
+    import_error: str | None = None
+    values: dict[str, Value] = {}
+    """Module-level names."""
+    warnings: list[str] = []
+
+
+class Attempt(Process, kw_only=True):
+    """One stay of a task in a worker slot."""
+
+    dag_id: str
+    task_id: str
+    run_id: str
+    map_index: int
+    try_number: int
+    queue: str
+    pool: str
+    pool_slots: int
+    priority: int
+    started: datetime
+    ended: datetime | None = None
+    state: str = "running"
+    """Airflow's state; `unreported` if the process left without one; `vanished` if its own row is gone."""
+
+
+class Tick(Struct):
+    run_after: datetime
+    logical_date: datetime | None
+    interval: tuple[datetime, datetime] | None
+
+
+class Task(Struct):
+    operator: str
+    downstream: list[str]
+    trigger_rule: str
+    retries: int
+    pool: str
+    queue: str
+    mapped: bool
+    serialized: dict[str, Any]
+
+
+class Dag(Struct):
+    file: str
+    start_date: datetime | None
+    end_date: datetime | None
+    catchup: bool
+    timetable: str
+    schedule: str
+    tasks: dict[str, Task]
+    first_tick: Tick | None
+    """The first run that the scheduler would create if the DAG were new at `scenario.now`."""
+    previews: list[list[Tick]]
+    serialized: dict[str, Any]
+
+
+class TaskInstance(Struct):
+    task_id: str
+    map_index: int
+    state: str | None
+    try_number: int
+    xcoms: dict[str, Any]
+
+
+class DagRun(Struct):
+    dag_id: str
+    run_id: str
+    run_type: str
+    state: str
+    run_after: datetime
+    logical_date: datetime | None
+    interval: tuple[datetime, datetime] | None
+    started: datetime | None
+    ended: datetime | None
+    version: int | None
+    tasks: list[TaskInstance]
+
+    @property
+    def states(self) -> dict[str, str | None]:
+        return {task.task_id: task.state for task in self.tasks}
+
+
+class Outcome(Struct):
+    parses: dict[str, Parse] = {}
+    """The latest parse of each file, by its path under `dags/`."""
+    dags: dict[str, Dag] = {}
+    runs: list[DagRun] = []
+    """Runs of the parsed DAGs, oldest first."""
+    attempts: list[Attempt] = []
+    callbacks: list[Process] = []
+    triggers: list[Process] = []
+    probes: dict[str, Process] = {}
+    refusals: list[str] = []
+    """Why Airflow turned down a trigger or a backfill."""
+    rows_before: dict[str, Rows] = {}
+    rows: dict[str, Rows] = {}
+    lost: dict[str, int] = {}
+    """By table, how many of the rows that the scenario began with were deleted or changed."""
+    files: dict[str, str] = {}
+    limit: Limit | None = None
+    """Why the scenario was cut short."""
+    fault: str | None = None
+    """A failure of the grader itself."""
+
+
+class Report(Struct):
+    """The warden's answer: the run's last word, and what the warden itself saw."""
+
+    outcome: Outcome
+    limit: Limit | None
+    finished: bool

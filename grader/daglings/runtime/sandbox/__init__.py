@@ -1,0 +1,1 @@
+"""Confinement with Landlock, seccomp and resource limits. It needs neither root nor namespaces."""

@@ -1,0 +1,55 @@
+"""Limits and privileges that the kernel keeps for each process."""
+
+import ctypes
+import os
+import resource
+import signal
+import struct
+from contextlib import suppress
+from pathlib import Path
+
+from daglings.runtime import limits
+from daglings.runtime.sandbox.syscalls import libc
+
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+_CAPABILITY_VERSION = 0x20080522
+_CAP_DAC_READ_SEARCH = 1 << 2
+
+
+def adopt_orphans() -> None:
+    libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def die_with_parent() -> None:
+    libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+
+
+def limit_run() -> None:
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    data_pages = int(Path("/proc/self/statm").read_text().split()[5])
+    _lower(resource.RLIMIT_DATA, data_pages * resource.getpagesize() + limits.MEMORY_BYTES)
+    _lower(resource.RLIMIT_FSIZE, limits.FILE_BYTES)
+    _lower(resource.RLIMIT_NOFILE, limits.OPEN_FILES)
+    _lower(resource.RLIMIT_CORE, 0)
+    if os.geteuid() == 0:
+        _drop_root_powers()
+
+
+def limit_cpu() -> None:
+    """SIGXCPU comes first, so that the process can say where it is stuck."""
+    resource.setrlimit(resource.RLIMIT_CPU, (limits.CPU_SECONDS, limits.CPU_SECONDS + 1))
+
+
+def _lower(kind: int, limit: int) -> None:
+    ceiling = resource.getrlimit(kind)[1]
+    limit = limit if ceiling == resource.RLIM_INFINITY else min(limit, ceiling)
+    resource.setrlimit(kind, (limit, limit))
+
+
+def _drop_root_powers() -> None:
+    """Root may still need to read a Python that another user installed. Landlock limits that too."""
+    header = ctypes.create_string_buffer(struct.pack("Ii", _CAPABILITY_VERSION, 0))
+    for kept in (_CAP_DAC_READ_SEARCH, 0):  # Docker's root lacks it.
+        if libc.capset(header, struct.pack("6I", kept, kept, 0, 0, 0, 0)) == 0:
+            return

@@ -1,0 +1,90 @@
+"""Measures what all the processes of a scenario use together."""
+
+import os
+import stat
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from daglings.runtime import limits
+from daglings.runtime.outcome import Limit
+
+
+def descendants() -> list[psutil.Process]:
+    return psutil.Process().children(recursive=True)
+
+
+class Meter:
+    def __init__(self, scratch: Path) -> None:
+        self._scratch = scratch
+        self._started = self._last_busy = time.monotonic()
+        self._cpu_seconds = 0.0
+
+    def exceeded(self) -> Limit | None:
+        processes = descendants()
+        if len(processes) > limits.PROCESSES:
+            return "processes"
+        return self._time(processes) or _memory(processes) or self._disk(processes)
+
+    def _time(self, processes: list[psutil.Process]) -> Limit | None:
+        """Processor time is the limit, so that a busy machine changes no grade."""
+        own = os.times()
+        cpu_seconds, runnable = own.children_user + own.children_system, False
+        for process in processes:
+            with suppress(psutil.Error), process.oneshot():
+                cpu_seconds += sum(process.cpu_times()[:4])
+                runnable |= process.status() in (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP)
+        now = time.monotonic()
+        if runnable or cpu_seconds > self._cpu_seconds + 0.2:
+            self._last_busy, self._cpu_seconds = now, cpu_seconds
+        if cpu_seconds > limits.TOTAL_CPU_SECONDS:
+            return "cpu"
+        if now - self._last_busy > limits.STALL_SECONDS or now - self._started > limits.WALL_SECONDS:
+            return "stall"
+        return None
+
+    def _disk(self, processes: list[psutil.Process]) -> Limit | None:
+        sizes: dict[int, int] = {}
+        try:
+            for found in (*_deleted_but_open(processes), *_files(self._scratch)):
+                sizes[found.st_ino] = found.st_blocks * 512
+        except OSError:
+            return "disk"  # A folder made unreadable, or nested past what a path can name, could hide anything.
+        return "disk" if len(sizes) > limits.DISK_FILES or sum(sizes.values()) > limits.DISK_BYTES else None
+
+
+def _memory(processes: list[psutil.Process]) -> Limit | None:
+    resident = {}
+    for process in processes:
+        with suppress(psutil.Error):
+            resident[process] = process.memory_info().rss
+    # Forks share most pages. Their fair shares are slow to read, so only a large sum is looked into.
+    if sum(resident.values()) > limits.TOTAL_MEMORY_BYTES:
+        for process in resident:
+            with suppress(psutil.Error):
+                resident[process] = process.memory_full_info().pss
+    return "memory" if sum(resident.values()) > limits.TOTAL_MEMORY_BYTES else None
+
+
+def _files(scratch: Path) -> Iterator[os.stat_result]:
+    folders = [str(scratch)]
+    while folders:
+        with suppress(FileNotFoundError), os.scandir(folders.pop()) as entries:
+            for entry in entries:
+                with suppress(FileNotFoundError):
+                    yield entry.stat(follow_symlinks=False)
+                    if entry.is_dir(follow_symlinks=False):
+                        folders.append(entry.path)
+
+
+def _deleted_but_open(processes: list[psutil.Process]) -> Iterator[os.stat_result]:
+    for process in processes:
+        with suppress(OSError):
+            for descriptor in Path(f"/proc/{process.pid}/fd").iterdir():
+                with suppress(OSError):
+                    found = descriptor.stat()
+                    if stat.S_ISREG(found.st_mode) and found.st_nlink == 0:
+                        yield found

@@ -1,0 +1,125 @@
+"""What a check asks Airflow to do. In every text, `{home}` stands for the scenario's own Airflow home."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from msgspec import Struct
+
+HOME = "{home}"
+WORK = f"{HOME}/work"
+METADATA = "airflow"
+
+
+class PastRun(Struct):
+    """A DAG run in the database before the scenario starts. Each task has an XCom and an event log row."""
+
+    dag_id: str
+    logical_date: datetime
+    tasks: dict[str, str]
+    """State by task id."""
+    state: str = "success"
+    run_type: str = "scheduled"
+    started: datetime | None = None
+    """When it really ran. By default, at its logical date."""
+
+    @property
+    def run_id(self) -> str:
+        return f"{self.run_type}__{self.logical_date.isoformat()}"
+
+
+class Script(Struct):
+    """Stands in for a task's code. It holds its slot for `seconds`, and the scheduler's decisions stay real."""
+
+    seconds: float = 0
+    states: tuple[str, ...] = ("success",)
+    """`success`, `failed` or `skipped` for each try. The last one repeats."""
+
+
+class Query(Struct):
+    sql: str
+    database: str = METADATA
+
+
+class Preview(Struct):
+    """Asks each DAG's timetable for its next `count` ticks from the moment `start`."""
+
+    start: datetime
+    count: int = 1
+
+
+class _Action(Struct, tag=True, kw_only=True):
+    after: timedelta = timedelta(0)
+
+
+class Trigger(_Action):
+    """A manual run, as from the UI."""
+
+    dag_id: str
+    logical_date: datetime | None = None
+    conf: dict[str, Any] = {}
+
+
+class Backfill(_Action):
+    dag_id: str
+    first: datetime
+    last: datetime
+    reprocess: str = "none"
+    max_active_runs: int = 10
+
+
+class Write(_Action):
+    """Writes files, or removes those given as None. Changed DAG files are parsed again."""
+
+    files: dict[str, str | None]
+
+
+class SetVariables(_Action):
+    variables: dict[str, str]
+
+
+class Observe(_Action):
+    """Runs a query. Its rows are `outcome.rows[name]`."""
+
+    name: str
+    query: Query
+
+
+class Probe(_Action):
+    """Runs Python confined as a task is. The JSON value of its `result` is `outcome.probes[name].result`."""
+
+    name: str
+    code: str
+
+
+Action = Trigger | Backfill | Write | SetVariables | Observe | Probe
+
+
+class Scenario(Struct, kw_only=True, forbid_unknown_fields=True):
+    files: dict[str, str] = {}
+    """Text by path in the home: `dags/` is parsed, `config/` and `plugins/` are importable, `work/` is writable."""
+    now: datetime = datetime(2025, 6, 18, 0, 5, tzinfo=UTC)
+    duration: timedelta = timedelta(hours=2)
+    """Virtual time after which the scheduler stops, if it has not run out of work. Zero: it never starts."""
+    scheduled: bool = True
+    """Whether the scheduler creates runs by itself, from timetables and assets."""
+    latest_midnight: bool = False
+    """One scheduled run for each DAG, at the last midnight UTC, even if its own dates or schedule are wrong."""
+    history: list[PastRun] = []
+    variables: dict[str, str] = {}
+    connections: dict[str, dict[str, Any]] = {}
+    """Columns of Airflow's `connection` table, by connection id."""
+    metadata_connection: str | None = None
+    """The id of a connection to the metadata database. Without one, learner code cannot open that file."""
+    databases: dict[str, str] = {}
+    """SQL that fills `work/<name>.db`. Each database also gets a SQLite connection with its name."""
+    pools: dict[str, int] = {}
+    parallelism: int = 32
+    environment: dict[str, str] = {}
+    scripts: dict[str, Script] = {}
+    """By a shell pattern over `dag_id.task_id`. The first match counts."""
+    actions: list[Action] = []
+    previews: list[Preview] = []
+    queries: dict[str, Query] = {}
+    """Run before any learner code, for `rows_before`, and at the end, for `rows`."""
+    collect: list[str] = []
+    """Glob patterns of the files to return at the end."""

@@ -1,0 +1,68 @@
+"""The loop of a warm process. Requests and answers are one line each."""
+
+import gc
+import os
+import signal
+import socket
+import struct
+import sys
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import NoReturn
+
+from daglings.warm.service import IDLE_VARIABLE, PING
+
+IDLE_SECONDS = 1800
+
+Handler = Callable[[bytes, socket.socket], None]
+
+
+def serve(warm_up: Callable[[], Handler]) -> NoReturn:
+    """Only forks read requests, so this process never holds anyone's work."""
+    address = Path(sys.argv[1])
+    listener = socket.socket(fileno=int(sys.argv[2]))
+    pid_lock = int(sys.argv[3])
+    for descriptor in (listener.fileno(), pid_lock):
+        os.set_inheritable(descriptor, False)
+
+    gc.disable()
+    handler = warm_up()
+    # Frozen objects are never visited by the collector, so forks keep sharing their pages.
+    gc.freeze()
+    gc.enable()
+    address.with_suffix(".warm").touch()
+
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    listener.settimeout(float(os.environ.get(IDLE_VARIABLE, IDLE_SECONDS)))
+    with suppress(TimeoutError):
+        while True:
+            with listener.accept()[0] as connection:
+                if _peer_user(connection) == os.getuid() and os.fork() == 0:
+                    listener.close()
+                    os.close(pid_lock)
+                    _answer(handler, connection)
+    os._exit(0)
+
+
+def _peer_user(connection: socket.socket) -> int:
+    credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("iII"))
+    return int(struct.unpack("iII", credentials)[1])
+
+
+def _answer(handler: Handler, connection: socket.socket) -> NoReturn:
+    try:
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        with connection.makefile("rb") as stream:
+            request = stream.readline()
+        if request == PING:
+            connection.sendall(PING)
+        elif request.endswith(b"\n"):
+            handler(request, connection)
+    except ConnectionError:
+        pass  # The asker has left.
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(0)
