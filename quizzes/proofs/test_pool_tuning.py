@@ -185,9 +185,7 @@ def test_protect_warehouse(settle):
             """
         deploy(source, trigger=True)
         sent = schedule()
-        return (
-            sum(name.startswith("query") for name in sent) <= 4 and sent.count("other") == 2 and len(sent) > 4
-        )
+        return sum(name.startswith("query") for name in sent) <= 4 and sent.count("other") == 2 and len(sent) > 4
 
     with database_options(pool_size=4, max_overflow=0):
         by_connection_pool = protects()

@@ -227,8 +227,6 @@ def test_forgotten_days(settle):
             schedule(loops=1)
     assert run_states() == ["success"] * 5
     must("db clean --clean-before-timestamp 2025-01-04 --tables dag_run --yes")
-    must(
-        "backfill create --dag-id sales --from-date 2025-01-01 --to-date 2025-01-05 --reprocess-behavior none"
-    )
+    must("backfill create --dag-id sales --from-date 2025-01-01 --to-date 2025-01-05 --reprocess-behavior none")
     days = [datetime.fromisoformat(date).day for date in logical_dates("state = 'queued'")]
     settle({"None": not days, "1 to 3": days == [1, 2, 3], "4 and 5": days == [4, 5], "All": len(days) == 5})

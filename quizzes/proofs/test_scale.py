@@ -56,9 +56,7 @@ def test_variable_lookups(settle):
 
     settle(
         {
-            "bash_command=Variable": looks_up(
-                'BashOperator(task_id="a", bash_command=Variable.get("region"))'
-            ),
+            "bash_command=Variable": looks_up('BashOperator(task_id="a", bash_command=Variable.get("region"))'),
             "var.value": looks_up('BashOperator(task_id="a", bash_command="echo {{ var.value.region }}")'),
             "in the body": looks_up('@task\n    def load(): Variable.get("region")\n    load()'),
             "def load": looks_up('@task\n    def load(region=Variable.get("region")): pass\n    load()'),
@@ -118,9 +116,7 @@ def test_policy_file(settle):
 @pytest.mark.proves("scale", "on-the-hour")
 def test_on_the_hour(settle):
     def minutes(expression, seed):
-        code = (
-            f"import random, zlib; print(*({expression} for dag_id in map('sync_{{}}'.format, range(1000))))"
-        )
+        code = f"import random, zlib; print(*({expression} for dag_id in map('sync_{{}}'.format, range(1000))))"
         environment = {**os.environ, "PYTHONHASHSEED": seed}
         return subprocess.check_output([sys.executable, "-S", "-c", code], env=environment).split()
 
@@ -147,9 +143,7 @@ def test_last_slot(settle):
         """
     deploy(source, trigger=True)
     started = schedule()
-    settle(
-        {**{name: started == [name] for name in ("urgent", "extract", "load")}, "together": len(started) == 2}
-    )
+    settle({**{name: started == [name] for name in ("urgent", "extract", "load")}, "together": len(started) == 2})
 
 
 @pytest.mark.proves("scale", "heavy-tasks")

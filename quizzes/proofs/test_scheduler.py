@@ -138,12 +138,8 @@ def test_inherited_config(settle):
         {
             "parallelism": changes("core parallelism", "core parallelism"),
             "max_threads": changes("scheduler max_threads", "dag_processor parsing_processes"),
-            "parsing_processes": changes(
-                "dag_processor parsing_processes", "dag_processor parsing_processes"
-            ),
-            "min_file": changes(
-                "scheduler min_file_process_interval", "dag_processor min_file_process_interval"
-            ),
+            "parsing_processes": changes("dag_processor parsing_processes", "dag_processor parsing_processes"),
+            "min_file": changes("scheduler min_file_process_interval", "dag_processor min_file_process_interval"),
             "dag_concurrency": changes("core dag_concurrency", "core max_active_tasks_per_dag"),
         }
     )

@@ -1,0 +1,100 @@
+"""Known errors, for any DAG: the reason for each, and what to try."""
+
+import re
+
+ORM_BLOCKED = (
+    r"Direct database access via the ORM|Airflow Metadatabase|Database access is disabled|airflow-db-not-allowed"
+)
+CALLED_TOO_SOON = (
+    "`python_callable` needs the function itself. With parentheses after its name, the function runs every time "
+    "Airflow reads the file, and the operator gets only what it returned. Leave the parentheses out."
+)
+
+# A pattern over "ErrorType: its text". The first match counts, and \1 is its group.
+ADVICE = {
+    r"argument 'schedule_interval'": (
+        "`schedule_interval` is from Airflow 2. Airflow 3 has one argument for every kind of schedule, "
+        "`schedule`, which takes the same values."
+    ),
+    r"argument 'timetable'": "`timetable` is from Airflow 2. Pass the timetable as `schedule`.",
+    r"argument 'concurrency'": "`concurrency` is from Airflow 2. It is now `max_active_tasks`.",
+    r"provide_context": (
+        "`provide_context` is from Airflow 1 and 2. Leave it out: a function now gets each context value "
+        "that it names as a parameter."
+    ),
+    r"TaskInstance.*execution_date|DagRun.*execution_date": (
+        "`execution_date` is from Airflow 2. It was renamed, since it never meant the time of execution: use "
+        "`logical_date`, or `start_date` and `end_date` for when the work really ran."
+    ),
+    r"\b((?:prev_|next_)?execution_date|(?:next|prev|yesterday|tomorrow)_ds(?:_nodash)?)\b": (
+        r"`\1` is from Airflow 2. Airflow 3 dropped these names, which suggested the time of execution. "
+        "Use `logical_date`, or `data_interval_start` and `data_interval_end`."
+    ),
+    r"days_ago|airflow\.utils\.dates": (
+        "`days_ago` is from Airflow 2, and is gone because a start date that moves confuses the scheduler. "
+        "Use a fixed date, or subtract a `timedelta` from the time inside a task."
+    ),
+    r"No module named 'airflow\.operators\.dummy": (
+        "`DummyOperator` is from Airflow 2. It is now `EmptyOperator`, in `airflow.providers.standard.operators.empty`."
+    ),
+    r"No module named 'airflow\.(operators|sensors)\.(\w+?)(?:_operator|_sensor)?'": (
+        r"That module is from an older Airflow. The standard \1 now live under `airflow.providers.standard.\1`."
+    ),
+    r"argument 'default_var'": "`default_var` is from Airflow 2. In `airflow.sdk.Variable.get` it is `default`.",
+    ORM_BLOCKED: (
+        "Airflow 3 keeps tasks away from its metadata database on purpose. `@provide_session`, `create_session`, "
+        "`settings.Session` and `airflow db` commands worked in Airflow 2 tasks, but a worker now refuses them."
+    ),
+    r"naive datetime|offset-naive": (
+        "That datetime has no time zone, and Airflow's dates all have one. `datetime.utcnow()` and a bare "
+        "`datetime.now()`, common in Airflow 2 tutorials, leave it out. Use `datetime.now(timezone.utc)`."
+    ),
+    r"`python_callable` param must be callable": CALLED_TOO_SOON,
+    r"conn_id `(.*?)` isn't defined": r"There is no connection called `\1`. The lesson gives the connection's id.",
+    r"Variable.*(?:not found|does not exist)|VARIABLE_NOT_FOUND": (
+        "That Variable is not set. Check its key against the lesson, or give `Variable.get` a `default`."
+    ),
+    r"unsupported type for timedelta \w+ component: str": (
+        "`timedelta` needs a number, and got text. Convert it with `int`."
+    ),
+    r"'module' object is not callable|module 'datetime' has no attribute": (
+        "That name is a module, not the class or function in it. Check how it is imported."
+    ),
+    r"Textual SQL expression": (
+        "SQLAlchemy does not run a bare string. Build the statement from a model, or wrap it in `text`."
+    ),
+    r"database is locked|'reason': 'Database error'": (
+        "An earlier transaction is still open, and holds the database. Commit it, and close its session."
+    ),
+    r"FOREIGN KEY constraint failed": (
+        "Other rows still refer to what you are deleting. Delete only what the lesson names."
+    ),
+    r"Cycle detected": "Following the arrows leads back to that task, so it could never start. Remove one of them.",
+    r"Task id '(.*?)' has already been added": r"Two tasks have the id `\1`. Each needs its own.",
+    r"missing \d+ required positional argument": (
+        "Airflow fills in only parameters named after context values, such as `logical_date`. "
+        "Pass the others with `op_kwargs`, or remove them."
+    ),
+    r"NameError: name '(\w+)'": (
+        r"Nothing called `\1` exists at that point. Check its spelling, and import or define it first."
+    ),
+    r"No module named": (
+        "Check the module's spelling. Only the standard library, Airflow and what it installs are available."
+    ),
+    r"^(?:Syntax|Indentation|Tab)Error": "Python cannot read the file. Look at that line and at the one before it.",
+    r"^SystemExit": "Your code exits Python. Remove the call: Airflow needs the process to go on.",
+    r"^MemoryError|Cannot allocate memory|can't start new thread": (
+        "It ran out of memory. Look for a list or a string that keeps growing, or for too many threads."
+    ),
+    r"File too large": "It wrote a file larger than the grader allows. Look for a loop that keeps writing.",
+    r"Operation not permitted|Permission denied|name resolution": (
+        "Graded code has no network, and can touch only the files that its lesson names."
+    ),
+}
+
+
+def advice_for(error_text: str) -> str | None:
+    for pattern, advice in ADVICE.items():
+        if found := re.search(pattern, error_text, re.MULTILINE):
+            return found.expand(advice)
+    return None

@@ -1,0 +1,51 @@
+"""Everything that an exercise's `checks.py` imports. docs/author.md explains it."""
+
+from daglings.checks.diagnoses import own_output
+from daglings.checks.scenes import RowsByAge, Timeline
+from daglings.checks.slots import peak
+from daglings.checks.source import with_value
+from daglings.checks.submission import Submission
+from daglings.checks.trial import Trial, listed
+from daglings.checks.verdicts import Blocked
+from daglings.course.model import count
+from daglings.runtime.scenario import (
+    HOME,
+    WORK,
+    Backfill,
+    Observe,
+    PastRun,
+    Preview,
+    Probe,
+    Query,
+    Scenario,
+    Script,
+    SetVariables,
+    Trigger,
+    Write,
+)
+
+__all__ = [
+    "HOME",
+    "WORK",
+    "Backfill",
+    "Blocked",
+    "Observe",
+    "PastRun",
+    "Preview",
+    "Probe",
+    "Query",
+    "RowsByAge",
+    "Scenario",
+    "Script",
+    "SetVariables",
+    "Submission",
+    "Timeline",
+    "Trial",
+    "Trigger",
+    "Write",
+    "count",
+    "listed",
+    "own_output",
+    "peak",
+    "with_value",
+]

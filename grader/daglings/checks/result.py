@@ -1,0 +1,100 @@
+"""The result of grading, as `check --json` prints it."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Status = Literal["passed", "failed", "timeout", "blocked", "missing", "error"]
+
+MARKS: dict[Status, str] = {
+    "passed": "✓",
+    "failed": "✗",
+    "timeout": "✗",
+    "blocked": "·",
+    "missing": "○",
+    "error": "!",
+}
+
+
+class StepResult(Struct):
+    number: int
+    title: str
+    status: Status
+    score: int
+    max_score: int
+    message: str
+    chosen: list[str] | None = None
+    """A quiz question's letters."""
+
+
+class Node(Struct):
+    task_id: str
+    state: str | None
+    downstream: list[str]
+
+
+class Bar(Struct):
+    """Seconds from the start of the scenario."""
+
+    lane: str
+    start: float
+    end: float
+    state: str
+    slots: int = 0
+
+
+class Ages(Struct):
+    """In days, for each row."""
+
+    noun: str
+    cutoff: float
+    before: list[float]
+    after: list[float]
+
+
+class Scene(Struct):
+    """What one scenario looked like, for pictures."""
+
+    graphs: dict[str, list[Node]] = {}
+    logs: dict[str, str] = {}
+    ages: Ages | None = None
+    timeline: list[Bar] = []
+    started: str = ""
+
+
+class ItemResult(Struct):
+    id: str
+    kind: str
+    title: str
+    score: int
+    max_score: int
+    steps: list[StepResult]
+    scene: Scene | None = None
+
+    @property
+    def first_open(self) -> StepResult | None:
+        return next((step for step in self.steps if step.status != "passed"), None)
+
+
+class Result(Struct):
+    schema: str
+    score: int
+    max_score: int
+    exercises: list[ItemResult]
+
+    @classmethod
+    def of(cls, items: list[ItemResult]) -> "Result":
+        return cls(
+            "daglings/result/v1",
+            sum(item.score for item in items),
+            sum(item.max_score for item in items),
+            items,
+        )
+
+    @property
+    def passed(self) -> bool:
+        return not any(item.first_open for item in self.exercises)
+
+    @property
+    def has_fault(self) -> bool:
+        return any(step.status == "error" for item in self.exercises for step in item.steps)

@@ -1,0 +1,70 @@
+"""Turns what the checks of one exercise or quiz found into points."""
+
+import re
+import traceback
+
+from daglings.checks.result import ItemResult, Status, StepResult
+from daglings.checks.verdicts import Verdict
+from daglings.course.model import Item, steps_of
+from daglings.errors import DaglingsError
+
+OUR_FAULT = "The grader failed here. This is not your mistake; please report it."
+LONGEST_MESSAGE = 4000
+CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    return CONTROL_CHARACTERS.sub("\N{REPLACEMENT CHARACTER}", text)
+
+
+class Sheet:
+    """A step is an error until its checks have all reported: points need positive evidence."""
+
+    def __init__(self, item: Item) -> None:
+        self._item = item
+        self.steps = [
+            StepResult(number, step.title, "error", 0, step.points, f"{OUR_FAULT}\nNo check ran for this step.")
+            for number, step in enumerate(steps_of(item), 1)
+        ]
+        self._checks_left = dict.fromkeys(range(1, len(self.steps) + 1), 0)
+        self._settled: set[int] = set()
+
+    def expect_check(self, number: int) -> None:
+        self._checks_left[number] += 1
+
+    def is_settled(self, number: int) -> bool:
+        return number in self._settled
+
+    def passed(self, number: int, points: int, message: str = "") -> None:
+        step = self.steps[number - 1]
+        self._checks_left[number] -= 1
+        step.score = min(step.score + points, step.max_score - 1)
+        if self._checks_left[number] == 0:
+            step.status, step.score, step.message = "passed", step.max_score, message
+
+    def failed(self, number: int, error: BaseException) -> StepResult:
+        step = self.steps[number - 1]
+        status, message = _judge(error)
+        if status in ("failed", "timeout") and self._item.kind == "exercise":
+            # One mistake gives one message.
+            twin = next((other for other in self.steps if other.message == message and other is not step), None)
+            if twin:
+                status, message = (
+                    "blocked",
+                    f"This cannot be judged until the problem in step {twin.number} is fixed.",
+                )
+        step.status, step.message = status, message
+        self._settled.add(number)
+        return step
+
+    def result(self) -> ItemResult:
+        item, steps = self._item, self.steps
+        score, max_score = sum(step.score for step in steps), sum(step.max_score for step in steps)
+        return ItemResult(item.id, item.kind, item.title, score, max_score, steps)
+
+
+def _judge(error: BaseException) -> tuple[Status, str]:
+    if isinstance(error, AssertionError) and str(error):
+        return error.status if isinstance(error, Verdict) else "failed", printable(str(error))[:LONGEST_MESSAGE]
+    details = str(error) if isinstance(error, DaglingsError) else "".join(traceback.format_exception(error, limit=-2))
+    return "error", printable(f"{OUR_FAULT}\n{details[-LONGEST_MESSAGE:]}")

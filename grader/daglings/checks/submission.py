@@ -1,0 +1,75 @@
+"""The learner's file, as an exercise's checks get it."""
+
+from functools import cached_property
+from importlib.util import decode_source
+
+from msgspec.structs import replace
+
+from daglings.checks.result import Scene
+from daglings.checks.scenes import Picture, draw_scene
+from daglings.checks.trial import Trial
+from daglings.checks.verdicts import Missing, Verdict
+from daglings.checks.work import Work
+from daglings.course.model import Exercise
+from daglings.runtime.limits import MEGABYTE, SOURCE_BYTES
+from daglings.runtime.scenario import Scenario
+
+
+def text_of(work: Work) -> str:
+    if work.content is None:
+        raise Missing(f"{work.name} is missing: there is no such file.")
+    if len(work.content) > SOURCE_BYTES:
+        raise Verdict(f"{work.name} is too large: the limit is {SOURCE_BYTES // MEGABYTE} MB. Is it the right file?")
+    if b"\0" in work.content:
+        raise Verdict(f"{work.name} is a binary file, or text in UTF-16. Save it as plain text, in UTF-8.")
+    try:
+        return decode_source(work.content)
+    except (SyntaxError, UnicodeDecodeError, LookupError):
+        raise Verdict(
+            f"{work.name} is not UTF-8 text: it is binary, or in another encoding. Save it as UTF-8."
+        ) from None
+
+
+class Submission:
+    def __init__(self, exercise: Exercise, work: Work) -> None:
+        self.file = exercise.file
+        self._work = work
+        self._trials: list[Trial] = []
+        self._at_first_failure: Trial | None = None
+
+    @cached_property
+    def text(self) -> str:
+        if not (text := text_of(self._work)).strip():
+            raise Verdict(f"{self._work.name} is empty. Save your work in it, and check again.")
+        return text
+
+    def play(
+        self,
+        scenario: Scenario,
+        *,
+        text: str | None = None,
+        folder: str = "dags",
+        show: Picture | None = None,
+    ) -> Trial:
+        """Starts the scenario with the learner's file, or with `text` in its place, and returns at once."""
+        source = self.text if text is None else text
+        whole = replace(scenario, files={**scenario.files, f"{folder}/{self.file}": source})
+        self._trials.append(Trial(whole, self.file, self._work.name, source, show))
+        return self._trials[-1]
+
+    def cancel_unread(self) -> None:
+        for trial in self._trials:
+            trial.cancel()
+
+    def note_failure(self) -> None:
+        self._at_first_failure = self._at_first_failure or max(
+            self._read(), key=lambda trial: trial.read_at, default=None
+        )
+
+    def scene(self) -> Scene | None:
+        """Of the scenario in which the first mistake showed, or else of the first with a picture."""
+        best = sorted(self._read(), key=lambda trial: (trial is not self._at_first_failure, not trial.picture))
+        return draw_scene(best[0].scenario, best[0].outcome, best[0].picture) if best else None
+
+    def _read(self) -> list[Trial]:
+        return [trial for trial in self._trials if trial.read_at]

@@ -1,0 +1,113 @@
+"""One scenario with the learner's file in it. Each question either has its answer or fails with the cause."""
+
+import time
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+from daglings.checks.diagnoses import Explainer
+from daglings.checks.scenes import Picture
+from daglings.checks.verdicts import Verdict
+from daglings.runtime.client import Playing
+from daglings.runtime.outcome import Attempt, Dag, Outcome, Parse, Process, Task
+from daglings.runtime.scenario import Scenario
+
+
+class Trial:
+    def __init__(self, scenario: Scenario, file: str, shown_name: str, source: str, picture: Picture | None) -> None:
+        self.scenario = scenario
+        self.picture = picture
+        self.read_at = 0.0
+        self.explain = Explainer(scenario, file, shown_name, source)
+        self._file = file
+        self._name = shown_name
+        self._playing = Playing(scenario)
+
+    @property
+    def outcome(self) -> Outcome:
+        """Waits for the scenario, and passes no judgement."""
+        outcome = self._playing.outcome
+        self.read_at = time.monotonic()
+        return outcome
+
+    def cancel(self) -> None:
+        self._playing.cancel()
+
+    def loaded(self) -> Parse:
+        """Airflow's DAG processor imported the file."""
+        outcome = self.outcome
+        parse = outcome.parses.get(self._file)
+        if parse is None or parse.limit:
+            raise self.explain.limit(outcome.limit, f"Loading {self._name}", parse)
+        if parse.error or parse.import_error or not parse.imported or parse.exit_code:
+            raise Verdict(self.explain.load_failure(parse))
+        return parse
+
+    def dag(self, dag_id: str) -> Dag:
+        self.loaded()
+        dags = self.outcome.dags
+        if dag_id in dags:
+            return dags[dag_id]
+        own = [name for name, dag in dags.items() if dag.file == self._file]
+        if own:
+            raise Verdict(
+                f"Expected a DAG with the id `{dag_id}`, but {self._name} defines {listed(own)}. Change the id."
+            )
+        raise Verdict(f"Airflow found no DAG in {self._name}. {self.explain.no_dag(dag_id)}")
+
+    def task(self, dag_id: str, task_id: str) -> Task:
+        tasks = self.dag(dag_id).tasks
+        if task_id in tasks:
+            return tasks[task_id]
+        near = get_close_matches(task_id, tasks, n=1, cutoff=0.3)
+        advice = self.explain.no_task(task_id, near[0] if near else None, self.loaded())
+        found = f"its tasks are {listed(tasks)}" if tasks else "it has no tasks"
+        raise Verdict(f"Expected a task with the id `{task_id}` in `{dag_id}`, but {found}. {advice}")
+
+    def finished(self) -> Outcome:
+        """The file loaded, if it is a DAG file, and no limit cut the scenario short."""
+        if f"dags/{self._file}" in self.scenario.files:
+            self.loaded()
+        outcome = self.outcome
+        if outcome.limit:
+            culprit = next((attempt for attempt in outcome.attempts if attempt.limit), None)
+            subject = f"The task `{culprit.task_id}`" if culprit else "Your code"
+            raise self.explain.limit(outcome.limit, subject, culprit)
+        return outcome
+
+    def attempts(self, task_id: str) -> list[Attempt]:
+        return [attempt for attempt in self.finished().attempts if attempt.task_id == task_id]
+
+    def succeeded(self, task_id: str) -> list[Attempt]:
+        """The task ran, and ended well in every run. Returns its successful attempts."""
+        outcome, attempts = self.finished(), self.attempts(task_id)
+        states = [task.state for run in outcome.runs for task in run.tasks if task.task_id == task_id]
+        last_attempts = {(attempt.run_id, attempt.map_index): attempt for attempt in attempts}.values()
+        if attempts and all(attempt.state == "success" for attempt in last_attempts) and set(states) == {"success"}:
+            return list(last_attempts)
+        raise self.explain.task_failure(task_id, outcome)
+
+    def all_succeeded(self) -> Outcome:
+        """There were runs, and every task in them succeeded or was skipped."""
+        outcome = self.finished()
+        if not outcome.runs:
+            raise Verdict(" ".join(["Airflow created no run of your DAG.", *outcome.refusals]))
+        unreported = {attempt.task_id for attempt in outcome.attempts if attempt.state in ("unreported", "vanished")}
+        for task in (task for run in outcome.runs for task in run.tasks):
+            if task.state not in ("success", "skipped") or task.task_id in unreported:
+                raise self.explain.task_failure(task.task_id, outcome)
+        return outcome
+
+    def probe(self, name: str) -> Process:
+        """The probe ran to its end."""
+        probe = self.finished().probes[name]
+        if probe.error or probe.exit_code:
+            raise Verdict(self.explain.crash(f"Running {self._name}", probe))
+        return probe
+
+
+def listed(names: Iterable[str], most: int = 8) -> str:
+    """`a`, `b` and `c`"""
+    shown = [f"`{name}`" for name in names]
+    if len(shown) > most:
+        shown[most - 1 :] = [f"{len(shown) - most + 1} more"]
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]])) or "none"

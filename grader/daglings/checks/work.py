@@ -1,0 +1,27 @@
+"""A learner's file for one exercise or quiz, on its way to the checks."""
+
+from pathlib import Path
+
+from msgspec import Struct
+
+from daglings.runtime.limits import SOURCE_BYTES
+
+
+class Work(Struct):
+    item_id: str
+    name: str
+    content: bytes | None
+    """None if there is no such file. Cut off just past the size limit."""
+
+    @classmethod
+    def read(cls, item_id: str, path: Path) -> "Work":
+        if not path.is_file():
+            return cls(item_id, path.name, None)
+        with path.open("rb") as file:
+            return cls(item_id, path.name, file.read(SOURCE_BYTES + 1))
+
+
+class Job(Struct):
+    course: str
+    works: list[Work]
+    scenes: bool = False

@@ -1,0 +1,27 @@
+"""The `daglings` command. Commands import what they need when they run, so that each starts quickly."""
+
+import sys
+
+from daglings.errors import DaglingsError
+
+
+def main() -> None:
+    if sys.platform != "linux":
+        print(
+            "daglings runs on Linux. On Windows or macOS, use the dev container: see the README.",
+            file=sys.stderr,
+        )
+        raise SystemExit(2)
+
+    from daglings.cli.app import app
+
+    try:
+        app(prog_name="daglings")
+    except (DaglingsError, OSError) as error:
+        print(error, file=sys.stderr)
+        raise SystemExit(2) from None
+    except Exception:
+        import traceback
+
+        print(f"{traceback.format_exc()}\nThis is a fault in daglings; please report it.", file=sys.stderr)
+        raise SystemExit(2) from None

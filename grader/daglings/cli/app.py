@@ -1,0 +1,41 @@
+"""The list of commands."""
+
+from collections.abc import Callable
+
+import typer
+
+from daglings.cli import checking, learning, starting, verifying
+from daglings.cli.options import CourseOption, remember_course
+
+app = typer.Typer(
+    help="Learn Apache Airflow 3 by doing. Start with: daglings lab",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+@app.callback()
+def before_any_command(course: CourseOption = None) -> None:
+    remember_course(course)
+
+
+PANELS: dict[str, list[Callable[..., None]]] = {
+    "Start": [starting.lab, starting.init, starting.airflow, starting.stop],
+    "Learn": [
+        learning.list_items,
+        learning.lesson,
+        checking.check,
+        checking.watch,
+        learning.hint,
+        learning.quiz,
+        learning.solution,
+        learning.reset,
+    ],
+    "Teach": [verifying.verify],
+}
+
+for panel, commands in PANELS.items():
+    for command in commands:
+        app.command(command.__name__.removesuffix("_items").replace("_", "-"), rich_help_panel=panel)(command)

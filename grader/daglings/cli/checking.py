@@ -1,0 +1,99 @@
+"""`check` and `watch`."""
+
+import sys
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import typer
+
+from daglings.checks.grading import WARMING, grade
+from daglings.checks.work import Work
+from daglings.cli.options import (
+    CourseOption,
+    IdArgument,
+    IdsArgument,
+    JsonOption,
+    chosen_item,
+    open_course,
+    open_workspace,
+)
+from daglings.course.loading import Course
+from daglings.course.model import Exercise, Item, Quiz
+from daglings.errors import DaglingsError
+from daglings.workspace import learning
+from daglings.workspace.progress import read_progress
+
+FileOption = Annotated[Path | None, typer.Option(metavar="PATH", help="Grade this file. Needs no workspace.")]
+
+
+def check(
+    ids: IdsArgument = None, file: FileOption = None, json: JsonOption = False, course: CourseOption = None
+) -> None:
+    """Grade your work. Exits with 0 if all passed, 1 if not, 2 on wrong usage or a grader fault."""
+    if file:
+        opened = open_course(course)
+        works = [Work.read(item.id, file) for item in _items_for_file(opened, ids, file)]
+        result = grade(opened, works, while_warming=_warming)
+    else:
+        workspace = open_workspace(course)
+        result = learning.check(workspace, workspace.course.select(ids), while_warming=_warming)
+    if json:
+        sys.stdout.buffer.write(msgspec.json.encode(result) + b"\n")
+    else:
+        from daglings.cli.display import show_result
+
+        show_result(result)
+    raise typer.Exit(2 if result.has_fault else 0 if result.passed else 1)
+
+
+def watch(item_id: IdArgument = None, course: CourseOption = None) -> None:
+    """Check an exercise each time you save it, and move on when it passes."""
+    import watchfiles
+
+    from daglings.cli.display import console, say, show_item
+
+    workspace = open_workspace(course)
+    exercises = [item for item in workspace.course.items if isinstance(item, Exercise)]
+    by_file = {workspace.file(exercise).resolve(): exercise for exercise in exercises}
+    current: Item | None = chosen_item(workspace, item_id, "exercise")
+    saves = watchfiles.watch(
+        workspace.root.resolve() / "exercises",
+        watch_filter=lambda _, path: Path(path) in by_file,
+        step=20,
+        rust_timeout=50,
+        yield_on_timeout=True,
+    )
+    next(saves)  # Listening starts before the first check, so that no save is missed.
+    while current:
+        result = learning.check(workspace, [current], while_warming=_warming)
+        show_item(result.exercises[0])
+        if result.passed:
+            say(f"Done! Compare with the model: `daglings solution {current.id}`\n", "bold green")
+            current = read_progress(workspace).next_item([*exercises])
+        else:
+            say(f"Edit {workspace.shown(workspace.file(current))} and save. Ctrl-C stops watching.")
+            say(f"In another terminal: `daglings lesson {current.id}`, `daglings hint`", "dim")
+            sys.stdout.flush()
+            saved = next(changes for changes in saves if changes)
+            current = by_file[Path(min(path for _, path in saved))]
+            console.clear()
+    say("Every exercise is done. `daglings list` shows any quizzes that are left.", "bold green")
+
+
+def _items_for_file(course: Course, ids: list[str] | None, file: Path) -> list[Item]:
+    from daglings.course.answers import ANSWERS_FILE
+
+    items = course.select(ids)
+    if not ids:
+        items = [item for item in items if getattr(item, "file", ANSWERS_FILE).lower() == file.name.lower()]
+    if not items or (len(items) > 1 and not all(isinstance(item, Quiz) for item in items)):
+        raise DaglingsError(f"Name the one exercise that this file is for: daglings check ID --file {file}")
+    return items
+
+
+def _warming() -> AbstractContextManager[None]:
+    from daglings.cli.display import waiting
+
+    return waiting(WARMING)

@@ -1,0 +1,139 @@
+"""`list`, `lesson`, `hint`, `quiz`, `solution` and `reset`."""
+
+import sys
+from itertools import groupby
+from typing import Annotated
+
+import msgspec
+import typer
+
+from daglings.cli.options import (
+    CourseOption,
+    IdArgument,
+    JsonOption,
+    chosen_item,
+    open_course,
+    open_workspace,
+)
+from daglings.course.model import Exercise, Quiz, count, max_score
+from daglings.workspace import learning
+from daglings.workspace.folder import locate
+from daglings.workspace.progress import Progress, read_progress
+
+StepOption = Annotated[int | None, typer.Option(metavar="N", help="By default, the first that has not passed.")]
+
+
+def list_items(json: JsonOption = False, course: CourseOption = None) -> None:
+    """Show the exercises and quizzes, with your progress."""
+    opened = open_course(course)
+    progress = read_progress(open_workspace(course)) if locate() else Progress()
+    if json:
+        rows = [
+            {
+                "id": item.id,
+                "kind": item.kind,
+                "track": item.track,
+                "steps": len(item.steps),
+                "title": item.title,
+            }
+            | {
+                "score": progress.of(item).score,
+                "max_score": max_score(item),
+                "done": progress.of(item).is_done(item),
+            }
+            for item in opened.items
+        ]
+        sys.stdout.buffer.write(msgspec.json.encode(rows) + b"\n")
+        return
+    from daglings.cli.display import say
+
+    following, width = progress.next_item(opened.items), max(len(item.id) for item in opened.items)
+    for track, items in groupby(opened.items, lambda item: item.track):
+        say(opened.track_title(track), "bold")
+        for item in items:
+            standing = progress.of(item)
+            mark, style = (
+                ("✓", "green") if standing.is_done(item) else ("→", "cyan") if item is following else (" ", "")
+            )
+            title = f"Quiz: {item.title}" if isinstance(item, Quiz) else item.title
+            say(f"{mark} {item.id:{width}}  {standing.score:2}/{max_score(item):<2}  {title}", style, indent=1)
+
+
+def lesson(item_id: IdArgument = None, course: CourseOption = None) -> None:
+    """Read an exercise's lesson."""
+    from daglings.cli.display import say_markdown
+
+    exercise = (
+        open_course(course).exercise(item_id) if item_id else chosen_item(open_workspace(course), None, "exercise")
+    )
+    assert isinstance(exercise, Exercise)
+    say_markdown("\n\n".join([*exercise.lesson(), f"Write your answer in `exercises/{exercise.id}/{exercise.file}`."]))
+
+
+def hint(item_id: IdArgument = None, step: StepOption = None, course: CourseOption = None) -> None:
+    """Take the next hint for the step that you are on."""
+    from daglings.cli.display import say
+
+    workspace = open_workspace(course)
+    item = chosen_item(workspace, item_id)
+    if (number := read_progress(workspace).of(item).open_step(item) if step is None else step) is None:
+        say(f"You have passed every step of {item.id}.")
+        return
+    hints = learning.hints(workspace, item, number, one_more=True)
+    say(f"{item.id}, step {number}: {item.steps[number - 1].title}", "bold")
+    for index, text in enumerate(hints.shown, 1):
+        say(f"Hint {index}: {text}", indent=2)
+    say(
+        f"{count(hints.left, 'more hint')}: run this again." if hints.left else "There are no more hints.",
+        "dim",
+    )
+
+
+def quiz(
+    item_id: IdArgument = None,
+    again: Annotated[bool, typer.Option("--all", help="Also ask what you have answered rightly.")] = False,
+    course: CourseOption = None,
+) -> None:
+    """Take a quiz. Each answer is saved at once."""
+    from daglings.cli.asking import ask_quiz
+
+    workspace = open_workspace(course)
+    ask_quiz(workspace, workspace.course.quiz(chosen_item(workspace, item_id, "quiz").id), again)
+
+
+def solution(
+    item_id: IdArgument = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Show it though you have not passed yet.")] = False,
+    course: CourseOption = None,
+) -> None:
+    """Show an exercise's model solution. Your file stays as it is."""
+    from daglings.cli.display import console, say
+
+    workspace = open_workspace(course)
+    progress = read_progress(workspace)
+    latest = next(
+        (item.id for item in workspace.course.items if (item.id, item.kind) == (progress.latest, "exercise")),
+        None,
+    )
+    exercise = workspace.course.exercise(chosen_item(workspace, item_id or latest, "exercise").id)
+    text = learning.model_solution(exercise)
+    if not (yes or progress.of(exercise).is_done(exercise)):
+        say(f"You have not passed {exercise.id} yet. `daglings hint` gives less away.")
+        if not (sys.stdin.isatty() and typer.confirm("Show the solution anyway?")):
+            say(f"To see it: `daglings solution {exercise.id} --yes`")
+            raise typer.Exit(1)
+    if console.is_terminal:
+        from rich.syntax import Syntax
+
+        console.print(Syntax(text, exercise.language, theme="ansi_dark", word_wrap=True))
+    else:
+        print(text, end="")
+
+
+def reset(item_id: Annotated[str, typer.Argument(metavar="ID")], course: CourseOption = None) -> None:
+    """Start an exercise or a quiz again. A copy of your work is kept."""
+    workspace = open_workspace(course)
+    copies = learning.reset(workspace, workspace.course.item(item_id))
+    print(f"{item_id} is back at its start.")
+    for copy in copies:
+        print(f"A copy of your work is in {copy}")

@@ -1,0 +1,1 @@
+"""What a course holds, and how it is read from a folder."""

@@ -1,0 +1,1 @@
+"""The author's proof of a course."""

@@ -1,0 +1,133 @@
+"""What must hold for a course to be sound. Each claim does its own work, and says what is wrong."""
+
+import re
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import msgspec
+
+from daglings.checks.grading import grade
+from daglings.checks.submission import Submission
+from daglings.checks.work import Work
+from daglings.course.loading import Course
+from daglings.course.model import STEP_HEADING, Exercise, Item, Quiz
+from daglings.course.samples import read_samples
+from daglings.errors import DaglingsError
+from daglings.runtime.scenario import Scenario
+
+EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+DAG_FILE_WORDS = "\n# Airflow imports only files that mention a DAG.\n"
+
+
+@dataclass(frozen=True)
+class Claim:
+    subject: str
+    name: str
+    test: Callable[[], str | None]
+
+    def problem(self) -> str | None:
+        try:
+            return self.test()
+        except (AssertionError, DaglingsError, OSError) as error:
+            return str(error)
+
+
+def world_of(exercise: Exercise) -> Scenario:
+    try:
+        return msgspec.convert(exercise.world, Scenario)
+    except msgspec.ValidationError as error:
+        raise DaglingsError(f"{exercise.id}, [world]: {error}") from None
+
+
+def claims_about(course: Course, item: Item) -> Iterator[Claim]:
+    layout = Claim(item.id, "layout", partial(_quiz_layout, item) if isinstance(item, Quiz) else partial(_layout, item))
+    yield layout
+    if isinstance(item, Quiz) or layout.problem():
+        return
+
+    def verdict(name: str, text: Callable[[], str | None], *expected: object) -> Claim:
+        return Claim(item.id, name, lambda: _verdict(course, item, text() or "", *expected))  # type: ignore[arg-type]
+
+    last = len(item.steps)
+    yield verdict("starter", item.starter, 1)
+    for number in range(1, last + 1):
+        yield verdict(f"step{number}", partial(item.solution, number), number + 1 if number < last else None)
+    samples = read_samples(item)
+    for right in samples.right:
+        yield verdict(right.name, partial(right.text, item), None)
+    for wrong in samples.wrong:
+        yield verdict(wrong.name, partial(wrong.text, item), wrong.step, wrong.message, wrong.score)
+    for number, code in enumerate(EXAMPLE.findall("\n".join(item.lesson())), 1):
+        yield Claim(item.id, f"example {number}", partial(_example, item, code))
+
+
+def proofs_claim(course: Course, quizzes: list[Quiz]) -> Iterator[Claim]:
+    files = [course.folder / "quizzes" / "proofs" / f"test_{quiz.id.replace('-', '_')}.py" for quiz in quizzes]
+    if present := [str(file) for file in files if file.exists()]:
+        yield Claim("quizzes", "proofs", partial(_proofs, present))
+
+
+def _layout(exercise: Exercise) -> str | None:
+    numbers = list(range(1, len(exercise.steps) + 1))
+    needed = [
+        *(exercise.folder / name for name in ("lesson.md", "checks.py", f"starter{exercise.suffix}")),
+        *(exercise.solutions / f"step{number}{exercise.suffix}" for number in numbers),
+    ]
+    if missing := [str(path) for path in needed if not path.exists()]:
+        return f"Missing: {', '.join(missing)}"
+    if list(map(int, STEP_HEADING.findall((exercise.folder / "lesson.md").read_text(encoding="utf-8-sig")))) != numbers:
+        return f"lesson.md needs the headings `## Step 1` to `## Step {numbers[-1]}`, in order."
+    if not all(step.hints for step in exercise.steps):
+        return "Every step needs a hint."
+    world_of(exercise)
+    read_samples(exercise)
+    return None
+
+
+def _quiz_layout(quiz: Quiz) -> str | None:
+    if len({question.id for question in quiz.questions}) < len(quiz.questions):
+        return "Two questions have the same id."
+    for question in quiz.questions:
+        if not 1 <= len(question.key) <= (len(question.options) - 1 if question.multiple else 1):
+            return f"{question.id}: one option must be right; with `multiple`, some but not all."
+        if not (question.hint and question.explanation and all(each.right or each.why for each in question.options)):
+            return f"{question.id}: it needs a hint, an explanation, and a `why` for each wrong option."
+    return None
+
+
+def _verdict(
+    course: Course,
+    exercise: Exercise,
+    text: str,
+    step: int | None,
+    message: str = "",
+    score: int | None = None,
+) -> str | None:
+    result = grade(course, [Work(exercise.id, exercise.file, text.encode())]).exercises[0]
+    found = next((each for each in result.steps if each.status == "error"), result.first_open)
+    got = f"step {found.number} is {found.status}:\n{found.message}" if found else "every step passed."
+    if (found.number if found else None) != step or (found and found.status == "error"):
+        return f"Expected {f'step {step} to fail first' if step else 'every step to pass'}, but {got}"
+    if found and not re.search(message, found.message, re.IGNORECASE | re.DOTALL):
+        return f"Expected a message that matches {message!r}, but {got}"
+    if score not in (None, result.score):
+        return f"Expected {score} points, but it earns {result.score}."
+    return None
+
+
+def _example(exercise: Exercise, code: str) -> None:
+    """It loads, and each of its DAGs succeeds in a run at midnight."""
+    as_exercise = msgspec.structs.replace(exercise, file="example.py")
+    submission = Submission(as_exercise, Work(exercise.id, "the example", (code + DAG_FILE_WORDS).encode()))
+    trial = submission.play(msgspec.structs.replace(world_of(exercise), latest_midnight=True))
+    if any(dag.file == "example.py" for dag in trial.finished().dags.values()):
+        trial.all_succeeded()
+
+
+def _proofs(files: list[str]) -> str | None:
+    command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", *files]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    return (done.stdout + done.stderr)[-4000:] if done.returncode else None

@@ -1,0 +1,31 @@
+"""Runs a fresh workspace's notebooks in a real kernel."""
+
+import tempfile
+from pathlib import Path
+
+import nbformat
+
+from daglings.course.loading import Course
+from daglings.course.model import Item
+from daglings.errors import DaglingsError
+from daglings.workspace.creating import create
+from daglings.workspace.folder import HOME_PAGE
+
+
+def notebooks_problem(course: Course, items: list[Item]) -> str | None:
+    try:
+        from nbclient import NotebookClient
+        from nbclient.exceptions import CellExecutionError
+    except ImportError:
+        raise DaglingsError("Notebooks cannot be run: install daglings with its `lab` extra.") from None
+
+    with tempfile.TemporaryDirectory() as folder:
+        workspace, _ = create(Path(folder), course.folder)
+        paths = [workspace.root / HOME_PAGE, *map(workspace.notebook, items)]
+        notebook, *others = (nbformat.read(path, as_version=4) for path in paths)
+        notebook.cells += [cell for other in others for cell in other.cells]  # One kernel serves them all.
+        try:
+            NotebookClient(notebook, resources={"metadata": {"path": folder}}).execute()
+        except CellExecutionError as error:
+            return str(error)
+    return None

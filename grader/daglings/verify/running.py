@@ -1,0 +1,27 @@
+"""Tests claims on all cores."""
+
+import os
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+from daglings.course.loading import Course
+from daglings.course.model import Item, Quiz
+from daglings.verify.claims import Claim, claims_about, proofs_claim
+from daglings.verify.notebooks import notebooks_problem
+
+
+def all_claims(course: Course, items: list[Item]) -> list[Claim]:
+    return [
+        *proofs_claim(course, [item for item in items if isinstance(item, Quiz)]),
+        Claim("notebooks", "execution", partial(notebooks_problem, course, items)),
+        *(claim for item in items for claim in claims_about(course, item)),
+    ]
+
+
+def problems(claims: list[Claim]) -> Iterator[tuple[Claim, str | None]]:
+    pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
+    try:
+        yield from zip(claims, pool.map(Claim.problem, claims), strict=True)
+    finally:
+        pool.shutdown(cancel_futures=True)

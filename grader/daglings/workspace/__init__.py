@@ -1,0 +1,1 @@
+"""A learner's files, answers, progress and backups."""

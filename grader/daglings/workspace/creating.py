@@ -1,0 +1,61 @@
+"""Makes a workspace, or adds what is new to one. It overwrites nothing."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import tomlkit
+
+from daglings.course.answers import ANSWERS_FILE
+from daglings.course.loading import Course
+from daglings.course.model import Exercise, Item, Quiz
+from daglings.documents import write_whole
+from daglings.errors import DaglingsError
+from daglings.workspace.answering import blank_answers
+from daglings.workspace.folder import HOME_PAGE, MARKER, WORKSPACE_FORMAT, Workspace
+from daglings.workspace.notebooks import home_page, notebook_for
+
+PYTEST_INI = """\
+# Makes plain `pytest` grade this workspace.
+[pytest]
+addopts = -p daglings.workspace.pytest_plugin -p no:cacheprovider --disable-plugin-autoload
+"""
+GIT_IGNORE = ".daglings/*\n!.daglings/course/\n.ipynb_checkpoints/\n__pycache__/\nbackups/\n.venv/\n"
+
+
+def create(root: Path, course_folder: Path | None = None) -> tuple[Workspace, list[Path]]:
+    """Also returns the files that it added."""
+    root = root.absolute()
+    if root.is_file():
+        raise DaglingsError(f"{root} is a file. Name a folder for the workspace.")
+    if not (root / MARKER).exists():
+        folder = Course(course_folder).folder
+        if folder == root.resolve():
+            raise DaglingsError("That is the course's own folder. Name another for the workspace.")
+        place = folder.relative_to(root.resolve()) if folder.is_relative_to(root.resolve()) else folder
+        settings = {"format": WORKSPACE_FORMAT} | ({"course": str(place)} if course_folder else {})
+        write_whole(root / MARKER, f"# This folder is a daglings workspace.\n{tomlkit.dumps(settings)}".encode())
+    workspace = Workspace(root)
+    if course_folder and course_folder.resolve() != workspace.course.folder:
+        raise DaglingsError(f"{root} is a workspace for another course. Name a new folder for this one.")
+    items = workspace.course.items
+    wanted: dict[Path, Callable[[], bytes]] = {
+        root / HOME_PAGE: home_page,
+        root / "pytest.ini": PYTEST_INI.encode,
+        root / ".gitignore": GIT_IGNORE.encode,
+        root / ANSWERS_FILE: lambda: blank_answers([item for item in items if isinstance(item, Quiz)]).encode(),
+    }
+    for item in items:
+        if isinstance(item, Exercise):
+            wanted[workspace.file(item)] = item.starter().encode
+        wanted[workspace.notebook(item)] = partial(_notebook, workspace, item)
+    with workspace.locked():
+        added = [path for path in wanted if not (path.exists() or path.is_symlink())]
+        for path in added:
+            write_whole(path, wanted[path]())
+    return workspace, added
+
+
+def _notebook(workspace: Workspace, item: Item) -> bytes:
+    content = workspace.work(item).content or b""
+    return notebook_for(item, content.decode("utf-8-sig", errors="replace"))

@@ -1,0 +1,90 @@
+"""Where things are in a workspace, and the one way in which anything there is replaced."""
+
+import fcntl
+import hashlib
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+
+from msgspec import Struct
+
+from daglings.checks.work import Work
+from daglings.course.answers import ANSWERS_FILE
+from daglings.course.loading import Course
+from daglings.course.model import Exercise, Item
+from daglings.documents import read_toml, require_format, write_whole
+from daglings.errors import DaglingsError
+
+MARKER = "daglings.toml"
+WORKSPACE_FORMAT = 1
+DEFAULT_FOLDER = Path("workspace")
+HOME_PAGE = "Home.ipynb"
+
+
+class Settings(Struct, omit_defaults=True):
+    format: int
+    course: str | None = None
+    """A folder, absolute or from the workspace. By default, the built-in course."""
+
+
+def locate(start: Path | None = None) -> Path | None:
+    """The workspace that holds this folder, or else the default one just below it."""
+    start = (start or Path.cwd()).absolute()
+    return next((each for each in (start, *start.parents, start / DEFAULT_FOLDER) if (each / MARKER).is_file()), None)
+
+
+class Workspace:
+    def __init__(self, root: Path, course_folder: Path | None = None) -> None:
+        self.root = root.absolute()
+        settings = read_toml(self.root / MARKER, Settings)
+        require_format(self.root / MARKER, settings.format, WORKSPACE_FORMAT)
+        self.course = Course(course_folder or (self.root / settings.course if settings.course else None))
+        self.private = self.root / ".daglings"
+
+    @classmethod
+    def find(cls, course_folder: Path | None = None) -> "Workspace":
+        if not (root := locate()):
+            raise DaglingsError("There is no workspace here. Go into yours, or make one with: daglings init workspace")
+        return cls(root, course_folder)
+
+    def file(self, item: Item) -> Path:
+        return self.root / "exercises" / item.id / item.file if isinstance(item, Exercise) else self.root / ANSWERS_FILE
+
+    def notebook(self, item: Item) -> Path:
+        folder = self.file(item).parent if isinstance(item, Exercise) else self.root / "quizzes"
+        return folder / f"{item.id}.ipynb"
+
+    def work(self, item: Item) -> Work:
+        return Work.read(item.id, self.file(item))
+
+    def shown(self, path: Path) -> str:
+        return path.relative_to(self.root).as_posix()
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Several kernels and terminals may save at once."""
+        descriptor = os.open(self.root / MARKER, os.O_RDONLY)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(descriptor)
+
+    def replace(self, path: Path, content: bytes) -> Path | None:
+        """Returns the copy of what was there, if that was anything else."""
+        with self.locked():
+            if path.exists() and path.read_bytes() == content:
+                return None
+            copy = self.keep_copy(path) if path.exists() else None
+            write_whole(path, content)
+            return copy
+
+    def keep_copy(self, path: Path) -> Path:
+        content = path.read_bytes()
+        ending = f"{hashlib.sha256(content).hexdigest()[:12]}{path.suffix}"
+        folder = self.root / "backups" / path.stem
+        copy = next(folder.glob(f"*-{ending}"), folder / f"{datetime.now():%Y%m%d-%H%M%S}-{ending}")
+        write_whole(copy, content)
+        return copy

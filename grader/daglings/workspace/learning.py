@@ -1,0 +1,68 @@
+"""The learner's loop: check, take a hint, answer, start again. Both front ends call these."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+
+from daglings.checks.grading import grade
+from daglings.checks.result import Result
+from daglings.course.model import Exercise, Item, Quiz
+from daglings.errors import DaglingsError
+from daglings.workspace.folder import Workspace
+from daglings.workspace.progress import Standing, changing_progress, read_progress, record
+
+
+@dataclass(frozen=True)
+class Hints:
+    step: int
+    shown: list[str]
+    left: int
+
+
+def check(
+    workspace: Workspace,
+    items: list[Item],
+    *,
+    scenes: bool = False,
+    while_warming: Callable[[], AbstractContextManager[object]] = nullcontext,
+) -> Result:
+    result = grade(
+        workspace.course, [workspace.work(item) for item in items], scenes=scenes, while_warming=while_warming
+    )
+    record(workspace, result)
+    return result
+
+
+def hints(workspace: Workspace, item: Item, step: int, *, one_more: bool) -> Hints:
+    if not 1 <= step <= len(item.steps):
+        raise DaglingsError(f"{item.id} has steps 1 to {len(item.steps)}.")
+    ladder = item.steps[step - 1].hints
+    seen = read_progress(workspace).of(item).hints.get(step, 0)
+    if one_more and seen < len(ladder):
+        with changing_progress(workspace) as progress:
+            seen = progress.items.setdefault(item.id, Standing()).hints[step] = seen + 1
+    return Hints(step, ladder[:seen], len(ladder[seen:]))
+
+
+def model_solution(exercise: Exercise) -> str:
+    if (text := exercise.solution()) is None:
+        raise DaglingsError("This assignment comes without solutions.")
+    return text
+
+
+def reset(workspace: Workspace, item: Item) -> list[Path]:
+    """Returns the copies of what was replaced."""
+    from daglings.workspace.answering import clear_answers
+    from daglings.workspace.notebooks import notebook_for
+
+    if isinstance(item, Quiz):
+        copies = [clear_answers(workspace, item)]
+    else:
+        copies = [
+            workspace.replace(workspace.file(item), item.starter().encode()),
+            workspace.replace(workspace.notebook(item), notebook_for(item, item.starter())),
+        ]
+    with changing_progress(workspace) as progress:
+        progress.items.pop(item.id, None)
+    return [copy for copy in copies if copy]

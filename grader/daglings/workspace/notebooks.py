@@ -1,0 +1,43 @@
+"""Builds the notebooks from the lessons. Nothing depends on cell metadata."""
+
+import nbformat
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
+
+from daglings.course.model import Exercise, Item
+
+CELL_MAGIC = "%%exercise"
+LOAD = "%load_ext daglings.notebook"
+KERNEL = {"name": "python3", "display_name": "Python 3 (ipykernel)", "language": "python"}
+HOME_LINK = "[← All exercises and quizzes]({}Home.ipynb)"
+
+YOUR_CELL = """\
+## Your file
+
+The cell below is the whole of `{file}`. Add each step to it, and press **Shift+Enter** to save and check it.
+"""
+
+
+def notebook_for(item: Item, file_text: str = "") -> bytes:
+    if isinstance(item, Exercise):
+        return _notebook(
+            ("markdown", HOME_LINK.format("../../")),
+            ("code", LOAD),
+            *(("markdown", part) for part in item.lesson()),
+            ("markdown", YOUR_CELL.format(file=item.file)),
+            ("code", f"{CELL_MAGIC} {item.id}\n{file_text.rstrip()}\n"),
+        )
+    return _notebook(
+        ("markdown", f"{HOME_LINK.format('../')}\n\n# {item.title}\n\n{item.intro}"),
+        ("code", f"{LOAD}\n%quiz {item.id}"),
+    )
+
+
+def home_page() -> bytes:
+    return _notebook(("code", f"{LOAD}\n%home"))
+
+
+def _notebook(*cells: tuple[str, str]) -> bytes:
+    makers = {"markdown": new_markdown_cell, "code": new_code_cell}
+    made = [makers[kind](source, id=f"cell-{index}") for index, (kind, source) in enumerate(cells)]
+    notebook = new_notebook(cells=made, metadata={"kernelspec": KERNEL})
+    return f"{nbformat.writes(notebook)}\n".encode()

@@ -1,0 +1,80 @@
+"""What a learner has passed, and which hints they have seen. It never affects a grade."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from daglings.checks.result import Result, Status
+from daglings.course.model import Item
+from daglings.documents import require_format, write_whole
+from daglings.workspace.folder import Workspace
+
+PROGRESS_FORMAT = 1
+
+
+class Standing(Struct):
+    score: int = 0
+    statuses: list[Status] = []
+    hints: dict[int, int] = {}
+    """How many have been shown, by step."""
+
+    def open_step(self, item: Item) -> int | None:
+        statuses = dict(enumerate(self.statuses, 1))
+        return next((number for number in range(1, len(item.steps) + 1) if statuses.get(number) != "passed"), None)
+
+    def is_done(self, item: Item) -> bool:
+        """A graded quiz is done when every answer is recorded, since nothing here can score it."""
+        recorded = item.kind == "quiz" and self.statuses == ["blocked"] * len(item.steps)
+        return recorded or self.open_step(item) is None
+
+
+class Progress(Struct):
+    format: int = PROGRESS_FORMAT
+    latest: str | None = None
+    items: dict[str, Standing] = {}
+
+    def of(self, item: Item) -> Standing:
+        return self.items.get(item.id, Standing())
+
+    def next_item(self, items: list[Item]) -> Item | None:
+        """The first unfinished one from where the learner last worked."""
+        start = next((index for index, item in enumerate(items) if item.id == self.latest), 0)
+        return next((item for item in items[start:] + items[:start] if not self.of(item).is_done(item)), None)
+
+
+def read_progress(workspace: Workspace) -> Progress:
+    path = _path(workspace)
+    try:
+        document = msgspec.json.decode(path.read_bytes(), type=dict)
+        require_format(path, document.get("format"), PROGRESS_FORMAT)
+        return msgspec.convert(document, Progress, str_keys=True)
+    except FileNotFoundError:
+        return Progress()
+    except msgspec.DecodeError:  # The next check works it out again.
+        workspace.keep_copy(path)
+        return Progress()
+
+
+@contextmanager
+def changing_progress(workspace: Workspace) -> Iterator[Progress]:
+    with workspace.locked():
+        progress = read_progress(workspace)
+        yield progress
+        write_whole(_path(workspace), msgspec.json.format(msgspec.json.encode(progress)))
+
+
+def record(workspace: Workspace, result: Result) -> None:
+    with changing_progress(workspace) as progress:
+        for item in result.exercises:
+            if all(step.status != "error" for step in item.steps):
+                standing = progress.items.setdefault(item.id, Standing())
+                standing.score, standing.statuses = item.score, [step.status for step in item.steps]
+        if len(result.exercises) == 1:
+            progress.latest = result.exercises[0].id
+
+
+def _path(workspace: Workspace) -> Path:
+    return workspace.private / "progress.json"

@@ -1,0 +1,33 @@
+"""Makes plain `pytest` grade a workspace: all of it, or the exercises under the paths that it is given."""
+
+from pathlib import Path
+
+import pytest
+
+from daglings.checks.plugin import Grading
+from daglings.errors import DaglingsError
+from daglings.workspace.folder import Workspace
+
+GRADING = pytest.StashKey[Grading]()
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    try:
+        workspace = Workspace(config.rootpath)
+        asked = [Path(config.invocation_params.dir, argument.split("::")[0]).resolve() for argument in config.args]
+        items = [
+            item
+            for item in workspace.course.items
+            for own_files in [(workspace.file(item), workspace.notebook(item))]
+            if any(file.resolve().is_relative_to(path) for file in own_files for path in asked)
+        ]
+    except DaglingsError as error:
+        raise pytest.UsageError(str(error)) from None
+    config.stash[GRADING] = Grading([(item, workspace.work(item)) for item in items])
+    config.pluginmanager.register(config.stash[GRADING], "daglings")
+
+
+def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter, config: pytest.Config) -> None:
+    if not (config.option.keyword or config.option.collectonly or config.option.maxfail):
+        result = config.stash[GRADING].result()
+        terminalreporter.write_line(f"daglings: {result.score} of {result.max_score} points")
