@@ -21,21 +21,12 @@ def before_any_command(course: CourseOption = None) -> None:
     remember_course(course)
 
 
-PANELS: dict[str, list[Callable[..., None]]] = {
-    "Start": [starting.lab, starting.init, starting.airflow, starting.stop],
-    "Learn": [
-        learning.list_items,
-        learning.lesson,
-        checking.check,
-        checking.watch,
-        learning.hint,
-        learning.quiz,
-        learning.solution,
-        learning.reset,
-    ],
-    "Teach": [verifying.verify],
-}
-
-for panel, commands in PANELS.items():
+def add(panel: str, *commands: Callable[..., None]) -> None:
     for command in commands:
         app.command(command.__name__.removesuffix("_items").replace("_", "-"), rich_help_panel=panel)(command)
+
+
+add("Start", starting.lab, starting.init, starting.airflow, starting.stop)
+add("Learn", learning.list_items, learning.lesson, checking.check, checking.watch)
+add("Learn", learning.hint, learning.quiz, learning.solution, learning.reset)
+add("Teach", verifying.verify)

@@ -37,7 +37,8 @@ def home_page() -> bytes:
 
 
 def _notebook(*cells: tuple[str, str]) -> bytes:
-    makers = {"markdown": new_markdown_cell, "code": new_code_cell}
-    made = [makers[kind](source, id=f"cell-{index}") for index, (kind, source) in enumerate(cells)]
+    made = [new_code_cell(source) if kind == "code" else new_markdown_cell(source) for kind, source in cells]
+    for index, cell in enumerate(made):
+        cell.id = f"cell-{index}"  # Not random, so that an untouched notebook equals a fresh one.
     notebook = new_notebook(cells=made, metadata={"kernelspec": KERNEL})
     return f"{nbformat.writes(notebook)}\n".encode()

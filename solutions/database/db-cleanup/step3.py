@@ -1,4 +1,4 @@
-from datetime import UTC, datetime, timedelta, timezone
+from datetime import datetime, timedelta, timezone
 
 from airflow.models import TaskInstance
 from airflow.providers.standard.operators.python import PythonOperator
@@ -17,7 +17,7 @@ db_cleanup_dag = DAG(
 
 
 def cleanup_old_task_instances():
-    cutoff = datetime.now(UTC) - timedelta(days=retention_days)
+    cutoff = datetime.now(timezone.utc) - timedelta(days=retention_days)
     engine = BaseHook.get_hook("airflow_db").get_sqlalchemy_engine()
     with Session(engine) as session:
         session.execute(delete(TaskInstance).where(TaskInstance.end_date < cutoff))

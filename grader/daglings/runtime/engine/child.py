@@ -87,7 +87,7 @@ class Child(Generic[Supervisor]):
         # A process left in the background may hold the sockets open, so this does not wait for them to close.
         while not self.record.limit and supervisor.selector.select(0):
             supervisor._service_subprocess(max_wait_time=0)
-        supervisor._cleanup_open_sockets()
+        supervisor._cleanup_open_sockets()  # type: ignore[no-untyped-call]
         self._channel.close()
         self.wakes_at = None
         self.record.exit_code = int(supervisor._exit_code)

@@ -96,7 +96,7 @@ class RealTask(Slot):
             # Airflow calls a silent exit with code 0 a success, though the task never got to its end.
             reported = self._child.supervisor._terminal_state is not None
             with suppress(HTTPError):
-                self._child.supervisor.update_task_state_if_needed()
+                self._child.supervisor.update_task_state_if_needed()  # type: ignore[no-untyped-call]
             self._end(None if reported else "unreported")
 
     def abandon(self) -> None:
