@@ -1,11 +1,12 @@
 """`lab`, `init`, `airflow` and `stop`."""
 
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from daglings.cli.options import CourseOption, course_folder
+from daglings.cli.options import CourseOption, course_folder, open_workspace
 from daglings.course.model import count
 from daglings.workspace.folder import DEFAULT_FOLDER, locate
 
@@ -45,6 +46,21 @@ def init(folder: Annotated[Path, typer.Argument(metavar="DIR")], course: CourseO
 
 def airflow(port: PortOption = 8080, course: CourseOption = None) -> None:
     """Start a real Airflow, with its UI, over your DAGs."""
+    from daglings.cli.display import say, waiting
+    from daglings.playground.running import USER, playground
+
+    workspace = open_workspace(course)
+    with suppress(KeyboardInterrupt), ExitStack() as stack:
+        with waiting("Starting Airflow. This takes about half a minute."):
+            running = stack.enter_context(playground(workspace, port))
+        if port not in (0, running.port):
+            say(f"Port {port} is busy, so Airflow has another.")
+        say(f"Airflow is at {running.address}\nLog in as {USER} with the password {running.password}", "bold")
+        say("Switch a DAG on, or trigger it. `sample_sales` has old history for your cleanup to delete.")
+        print("Your code runs here as you, unconfined. Press Ctrl-C to stop.", flush=True)
+        while True:
+            running.pause()
+    say("Airflow has stopped.")
 
 
 def stop() -> None:

@@ -12,11 +12,11 @@ import msgspec
 from daglings.checks.grading import grade
 from daglings.checks.submission import Submission
 from daglings.checks.work import Work
+from daglings.checks.worlds import world_of
 from daglings.course.loading import Course
 from daglings.course.model import STEP_HEADING, Exercise, Item, Quiz
 from daglings.course.samples import read_samples
 from daglings.errors import DaglingsError
-from daglings.runtime.scenario import Scenario
 
 EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 DAG_FILE_WORDS = "\n# Airflow imports only files that mention a DAG.\n"
@@ -33,13 +33,6 @@ class Claim:
             return self.test()
         except (AssertionError, DaglingsError, OSError) as error:
             return str(error)
-
-
-def world_of(exercise: Exercise) -> Scenario:
-    try:
-        return msgspec.convert(exercise.world, Scenario)
-    except msgspec.ValidationError as error:
-        raise DaglingsError(f"{exercise.id}, [world]: {error}") from None
 
 
 def claims_about(course: Course, item: Item) -> Iterator[Claim]:

@@ -25,7 +25,8 @@ def notebooks_problem(course: Course, items: list[Item]) -> str | None:
         notebook, *others = (nbformat.read(path, as_version=4) for path in paths)
         notebook.cells += [cell for other in others for cell in other.cells]  # One kernel serves them all.
         try:
-            NotebookClient(notebook, resources={"metadata": {"path": folder}}).execute()
+            quiet = ["--IPKernelApp.log_level=ERROR", "--HistoryManager.enabled=False"]
+            NotebookClient(notebook, resources={"metadata": {"path": folder}}, extra_arguments=quiet).execute()
         except CellExecutionError as error:
             return str(error)
     return None

@@ -1,0 +1,1 @@
+"""A real Airflow over a workspace, started with Airflow's own commands."""

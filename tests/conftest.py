@@ -1,0 +1,82 @@
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from daglings.checks import grading
+from daglings.checks.work import Work
+from daglings.course.loading import Course
+from daglings.workspace.creating import create
+
+settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.load_profile("seeded")
+
+DAGLINGS = [sys.executable, "-m", "daglings"]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_warm_processes():
+    """The tests neither use nor stop the warm processes of someone who is learning on this machine."""
+    folder = tempfile.mkdtemp(prefix="dg-")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TMPDIR", folder)
+        patch.setattr(tempfile, "tempdir", folder)
+        yield
+        grading.stop()
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+@pytest.fixture(scope="session")
+def course():
+    return Course()
+
+
+@pytest.fixture(scope="session")
+def cleanup(course):
+    return course.exercise("db-cleanup")
+
+
+@pytest.fixture(scope="session")
+def small_course(course, tmp_path_factory):
+    """The cleanup exercise and its two quizzes."""
+    folder = tmp_path_factory.mktemp("course")
+    for part in ("exercises/database/db-cleanup", "solutions/database/db-cleanup"):
+        shutil.copytree(course.folder / part, folder / part)
+    (folder / "quizzes").mkdir()
+    for part in ("course.toml", "quizzes/db-upgrade.toml", "quizzes/pool-tuning.toml"):
+        shutil.copy(course.folder / part, folder / part)
+    return folder
+
+
+@pytest.fixture
+def workspace(tmp_path, small_course):
+    return create(tmp_path / "my wörk", small_course)[0]
+
+
+@pytest.fixture(scope="session")
+def grade_cleanup(course, cleanup):
+    def grade(content):
+        work = Work(cleanup.id, cleanup.file, content.encode() if isinstance(content, str) else content)
+        return grading.grade(course, [work]).exercises[0]
+
+    return grade
+
+
+@pytest.fixture(scope="session")
+def in_the_task(cleanup):
+    """The model solution, with one more line at the start of its task."""
+    start = "def cleanup_old_task_instances():\n"
+    return lambda line: cleanup.solution().replace(start, f"{start}    {line}\n")
+
+
+def daglings(*arguments, cwd=None, env=None, **options):
+    command = [*DAGLINGS, *map(str, arguments)]
+    variables = os.environ | (env or {})
+    return subprocess.run(
+        command, cwd=cwd or Path(tempfile.gettempdir()), env=variables, capture_output=True, text=True, **options
+    )
