@@ -10,6 +10,7 @@ from daglings.checks.verdicts import Blocked
 from daglings.course.model import count
 from daglings.runtime.scenario import (
     HOME,
+    METADATA,
     WORK,
     Backfill,
     Observe,
@@ -20,12 +21,14 @@ from daglings.runtime.scenario import (
     Scenario,
     Script,
     SetVariables,
+    Shell,
     Trigger,
     Write,
 )
 
 __all__ = [
     "HOME",
+    "METADATA",
     "WORK",
     "Backfill",
     "Blocked",
@@ -38,6 +41,7 @@ __all__ = [
     "Scenario",
     "Script",
     "SetVariables",
+    "Shell",
     "Submission",
     "Timeline",
     "Trial",

@@ -36,6 +36,9 @@ LIMITS: dict[Limit, str] = {
     "workload": (
         "kept the scheduler busy with hundreds of tasks or retries. Check the schedule, `catchup` and `retries`."
     ),
+    "calls": (
+        f"made more than {limits.REST_CALLS} calls to the REST API. Look for a loop that asks for the same page again."
+    ),
     "database": (
         "left a database damaged or locked, so that it can no longer be used. Change only what the lesson names."
     ),
@@ -90,6 +93,9 @@ class Explainer:
     def no_task(self, task_id: str, near: str | None, parse: Parse) -> str:
         if near:
             return f'If `{near}` is the one, give it `task_id="{task_id}"`.'
+        name = re.escape(task_id)
+        if not re.search(rf"""^[^#\n]*(def {name}\b|["']{name}["'])""", self._source, re.MULTILINE):
+            return "Add it."
         if any(value.type.endswith(("Operator", "Sensor")) for value in parse.values.values()):
             return "An operator joins a DAG only inside its `with` block, or through its `dag` argument."
         if re.search(r"^\s*@task\b", self._source, re.MULTILINE):

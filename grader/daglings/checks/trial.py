@@ -58,7 +58,8 @@ class Trial:
         tasks = self.dag(dag_id).tasks
         if task_id in tasks:
             return tasks[task_id]
-        near = get_close_matches(task_id, tasks, n=1, cutoff=0.3)
+        # A DAG's only task is the likely one. Among several, the wanted one may just be unwritten.
+        near = get_close_matches(task_id, tasks, n=1, cutoff=0.3 if len(tasks) == 1 else 0.7)
         advice = self.explain.no_task(task_id, near[0] if near else None, self.loaded())
         found = f"its tasks are {listed(tasks)}" if tasks else "it has no tasks"
         raise Verdict(f"Expected a task with the id `{task_id}` in `{dag_id}`, but {found}. {advice}")

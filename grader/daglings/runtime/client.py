@@ -5,7 +5,7 @@ from functools import cached_property
 import msgspec
 
 from daglings.errors import DaglingsError
-from daglings.runtime import AIRFLOW
+from daglings.runtime import AIRFLOW, WARM_REST
 from daglings.runtime.outcome import Outcome, Report
 from daglings.runtime.scenario import Scenario
 
@@ -15,6 +15,8 @@ class Playing:
 
     def __init__(self, scenario: Scenario) -> None:
         self.scenario = scenario
+        if scenario.rest_connection:
+            AIRFLOW.ask(WARM_REST).read()
         self._reply = AIRFLOW.ask(msgspec.json.encode(scenario) + b"\n")
 
     @cached_property

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-Limit = Literal["cpu", "stall", "memory", "output", "processes", "disk", "workload", "database"]
+Limit = Literal["cpu", "stall", "memory", "output", "processes", "disk", "workload", "database", "calls"]
 Rows = list[list[Any]]
 
 
@@ -37,6 +37,15 @@ class Transaction(Struct):
     through_orm: dict[str, int] = {}
 
 
+class RestCall(Struct):
+    method: str
+    target: str
+    """The path with its query."""
+    status: int
+    refusal: str
+    """The start of the answer, if the status is 400 or above."""
+
+
 class Value(Struct):
     type: str
     shown: str
@@ -56,6 +65,7 @@ class Process(Struct, kw_only=True):
     slept: float = 0
     requests: list[tuple[str, str]] = []
     """Calls to Airflow's API and the key of each, such as `("GetVariable", "region")`."""
+    rest_calls: list[RestCall] = []
     transactions: list[Transaction] = []
     result: Any = None
 

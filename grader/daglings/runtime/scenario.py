@@ -8,6 +8,7 @@ from msgspec import Struct
 HOME = "{home}"
 WORK = f"{HOME}/work"
 METADATA = "airflow"
+REST_LOGIN = {"conn_type": "http", "host": "http://localhost:8080", "login": "admin", "password": "daglings"}
 
 
 class PastRun(Struct):
@@ -91,7 +92,20 @@ class Probe(_Action):
     code: str
 
 
-Action = Trigger | Backfill | Write | SetVariables | Observe | Probe
+class Shell(_Action):
+    """Runs a file with bash, outside any task and with the metadata database open. Its exit code is the probe's result.
+
+    Its `date` reads the real clock, so a scenario that cares sets `now` to the real time.
+    """
+
+    name: str
+    script: str
+    """A path in the home."""
+    arguments: list[str] = []
+    environment: dict[str, str] = {}
+
+
+Action = Trigger | Backfill | Write | SetVariables | Observe | Probe | Shell
 
 
 class Scenario(Struct, kw_only=True, forbid_unknown_fields=True):
@@ -110,8 +124,10 @@ class Scenario(Struct, kw_only=True, forbid_unknown_fields=True):
     """Columns of Airflow's `connection` table, by connection id."""
     metadata_connection: str | None = None
     """The id of a connection to the metadata database. Without one, learner code cannot open that file."""
+    rest_connection: str | None = None
+    """The id of a connection whose `host` (a URL), `login` and `password` lead to Airflow's REST API."""
     databases: dict[str, str] = {}
-    """SQL that fills `work/<name>.db`. Each database also gets a SQLite connection with its name."""
+    """SQL that fills `work/<name>.db`, which gets a SQLite connection with its name. `METADATA` is Airflow's own."""
     pools: dict[str, int] = {}
     parallelism: int = 32
     environment: dict[str, str] = {}
@@ -123,3 +139,8 @@ class Scenario(Struct, kw_only=True, forbid_unknown_fields=True):
     """Run before any learner code, for `rows_before`, and at the end, for `rows`."""
     collect: list[str] = []
     """Glob patterns of the files to return at the end."""
+
+    @property
+    def rest_login(self) -> dict[str, Any]:
+        """The columns of `rest_connection`. `connections` may override any of them."""
+        return REST_LOGIN | self.connections.get(self.rest_connection or "", {})

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 from uuid import NAMESPACE_URL, uuid5
 
-from daglings.runtime.scenario import PastRun, Scenario
+from daglings.runtime.scenario import METADATA, PastRun, Scenario
 
 BUNDLE = "dags-folder"
 UNFINISHED = ("queued", "running")
@@ -25,7 +25,7 @@ def timestamp(moment: datetime) -> str:
 
 def seed(database: Path, work: Path, scenario: Scenario) -> None:
     for name, script in scenario.databases.items():
-        with closing(sqlite3.connect(work / f"{name}.db")) as connection:
+        with closing(sqlite3.connect(database if name == METADATA else work / f"{name}.db")) as connection:
             connection.executescript(script)
     batches: dict[tuple[str, tuple[str, ...]], list[tuple[Any, ...]]] = defaultdict(list)
     for table, row in (*_settings(database, work, scenario), *_history(scenario.history)):
@@ -37,11 +37,14 @@ def seed(database: Path, work: Path, scenario: Scenario) -> None:
 
 
 def _settings(database: Path, work: Path, scenario: Scenario) -> Iterator[Row]:
-    files = {name: work / f"{name}.db" for name in scenario.databases}
+    files = {name: work / f"{name}.db" for name in scenario.databases if name != METADATA}
     if scenario.metadata_connection:
         files[scenario.metadata_connection] = database
     connections = {name: {"conn_type": "sqlite", "host": str(path)} for name, path in files.items()}
-    for conn_id, columns in (connections | scenario.connections).items():
+    connections |= scenario.connections
+    if scenario.rest_connection:
+        connections[scenario.rest_connection] = scenario.rest_login
+    for conn_id, columns in connections.items():
         yield (
             "connection",
             {"conn_id": conn_id, "is_encrypted": False, "is_extra_encrypted": False, **columns},

@@ -1,11 +1,14 @@
 """The warm Airflow process."""
 
+import gc
 import os
 import secrets
+import signal
 import socket
 from functools import partial
 from pathlib import Path
 
+from daglings.runtime import WARM_REST
 from daglings.runtime.sandbox import files, syscalls
 from daglings.runtime.sandbox.warden import guard, remove_scratch
 from daglings.warm.server import Handler, serve
@@ -36,7 +39,8 @@ def warm_up() -> Handler:
     for scratch in scratch_root.glob("*"):
         if not Path("/proc", scratch.name).exists():
             remove_scratch(scratch)
-    home = scratch_root / str(os.getpid())
+    warm_pid = os.getpid()
+    home = scratch_root / str(warm_pid)
     home.mkdir(parents=True, exist_ok=True)
     (home / "airflow.cfg").touch()
     os.environ.update(SETTINGS, AIRFLOW_HOME=str(home), HOME=str(home))
@@ -44,15 +48,31 @@ def warm_up() -> Handler:
     files.landlock_abi()
     syscalls.filters()
 
+    from daglings.runtime.engine import rest
     from daglings.runtime.engine.rehearsal import rehearse
     from daglings.runtime.engine.run import play
 
     rehearse(home)
     remove_scratch(home)
 
-    def handle(request: bytes, asker: socket.socket) -> None:
-        guard(partial(play, request), scratch_root, asker)
+    def warm_rest(*_: object) -> None:
+        """It may interrupt a fork, with locks held, so it must start no thread or process."""
+        signal.signal(signal.SIGUSR1, signal.SIG_IGN)
+        gc.disable()
+        rest.app()
+        gc.freeze()
+        gc.enable()
 
+    def handle(request: bytes, asker: socket.socket) -> None:
+        signal.signal(signal.SIGUSR1, signal.SIG_DFL)
+        if request != WARM_REST:
+            guard(partial(play, request), scratch_root, asker)
+            return
+        if os.getppid() == warm_pid:  # Only forks read requests, so this one passes the word on.
+            os.kill(warm_pid, signal.SIGUSR1)
+        asker.sendall(WARM_REST)
+
+    signal.signal(signal.SIGUSR1, warm_rest)
     return handle
 
 

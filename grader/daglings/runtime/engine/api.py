@@ -44,20 +44,24 @@ def client(attempt: UUID | None = None) -> Client:
     return made
 
 
+def call(served: FastAPI, request: httpx2.Request) -> httpx2.Response:
+    threaded = anyio.to_thread.run_sync
+    anyio.to_thread.run_sync = _run_here  # type: ignore[assignment]
+    try:
+        return asyncio.run(_call(served, request))
+    finally:
+        anyio.to_thread.run_sync = threaded
+
+
 class _Transport(httpx2.BaseTransport):
     def handle_request(self, request: httpx2.Request) -> httpx2.Response:
-        threaded = anyio.to_thread.run_sync
-        anyio.to_thread.run_sync = _run_here  # type: ignore[assignment]
-        try:
-            return asyncio.run(self._call(request))
-        finally:
-            anyio.to_thread.run_sync = threaded
+        return call(app(), request)
 
-    async def _call(self, request: httpx2.Request) -> httpx2.Response:
-        bundle.api_version_var.set(bundle.versions[0].value)
-        transport = httpx2.ASGITransport(app(), raise_app_exceptions=False)
-        response = await transport.handle_async_request(request)
-        return httpx2.Response(response.status_code, headers=response.headers, content=await response.aread())
+
+async def _call(served: FastAPI, request: httpx2.Request) -> httpx2.Response:
+    bundle.api_version_var.set(bundle.versions[0].value)
+    response = await httpx2.ASGITransport(served, raise_app_exceptions=False).handle_async_request(request)
+    return httpx2.Response(response.status_code, headers=response.headers, content=await response.aread())
 
 
 async def _run_here(function: Callable[..., Any], *arguments: Any, **_: Any) -> Any:

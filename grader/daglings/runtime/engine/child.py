@@ -15,7 +15,7 @@ import structlog
 from airflow.sdk.execution_time.supervisor import WatchedSubprocess, make_buffered_socket_reader
 
 from daglings.runtime import limits
-from daglings.runtime.engine import database, notes
+from daglings.runtime.engine import database, notes, rest
 from daglings.runtime.engine.clock import Clock
 from daglings.runtime.engine.home import Home
 from daglings.runtime.engine.inside import Inside
@@ -42,11 +42,13 @@ class Child(Generic[Supervisor]):
         self._bytes = self._lines = 0
         database.disconnect()
         self._channel, far_end = socket.socketpair()
-        inside = Inside(home, far_end, [number for number in _open_descriptors() if number != far_end.fileno()])
+        door, far_door = socket.socketpair()
+        inside = Inside(home, far_end, far_door, _open_descriptors() - {far_end.fileno(), far_door.fileno()})
         logger = structlog.wrap_logger(None, processors=[LogCollector(record, home)], logger_name="daglings").bind()
-        with far_end:
+        with far_end, far_door:
             self.supervisor = start(target=lambda: inside.run(work), logger=logger)
         self._listen()
+        self._rest = rest.Server(door, self.supervisor.selector, record)
 
     @property
     def ended(self) -> bool:
@@ -84,6 +86,7 @@ class Child(Generic[Supervisor]):
             self._cpu_seconds = usage.ru_utime + usage.ru_stime
         supervisor.selector.unregister(self._exit_watch)
         os.close(self._exit_watch)
+        self._rest.close()
         # A process left in the background may hold the sockets open, so this does not wait for them to close.
         while not self.record.limit and supervisor.selector.select(0):
             supervisor._service_subprocess(max_wait_time=0)
@@ -155,6 +158,6 @@ class Child(Generic[Supervisor]):
         self.record.limit = self.record.limit or limit
 
 
-def _open_descriptors() -> list[int]:
+def _open_descriptors() -> set[int]:
     folder = Path("/proc/self/fd")
-    return [int(link.name) for link in list(folder.iterdir()) if int(link.name) > 2 and link.exists()]
+    return {int(link.name) for link in list(folder.iterdir()) if int(link.name) > 2 and link.exists()}

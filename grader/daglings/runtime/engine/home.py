@@ -17,6 +17,8 @@ class Home:
     root: Path
     database_is_open: bool
     """Whether learner code may open the metadata database."""
+    rest_url: str | None = None
+    """Where learner code finds the REST API."""
 
     @property
     def dags(self) -> Path:
@@ -27,12 +29,16 @@ class Home:
         return self.root / "work"
 
     @property
+    def commands(self) -> Path:
+        return self.root / "bin"
+
+    @property
     def database(self) -> Path:
         return self.root / "db" / "airflow.db"
 
     @property
     def readable(self) -> list[Path]:
-        return [self.dags, self.root / "config", self.root / "plugins"]
+        return [self.dags, self.root / "config", self.root / "plugins", self.commands]
 
     @property
     def writable(self) -> list[Path]:

@@ -17,6 +17,7 @@ from airflow import settings
 from airflow.sdk.execution_time import comms, task_runner
 
 from daglings.runtime.engine import notes
+from daglings.runtime.engine.dialing import route_to_api
 from daglings.runtime.engine.home import Home
 from daglings.runtime.engine.sqlite_watch import watch_sqlite
 from daglings.runtime.outcome import Frame
@@ -25,14 +26,19 @@ from daglings.runtime.sandbox.files import confine_files
 
 
 class Inside:
-    def __init__(self, home: Home, channel: socket.socket, inherited: list[int]) -> None:
+    def __init__(self, home: Home, channel: socket.socket, rest_door: socket.socket, inherited: set[int]) -> None:
         self.home = home
         self._channel = channel
+        self._rest_door = rest_door
         self._inherited = inherited
 
     def run(self, work: Callable[["Inside"], None]) -> None:
         self._confine()
         self._join_clock()
+        if self.home.rest_url:
+            route_to_api(self.home.rest_url, self._rest_door)
+        else:
+            self._rest_door.close()
         transactions = watch_sqlite(self.home.database)
         try:
             self._load_local_settings()
@@ -68,6 +74,7 @@ class Inside:
         resources.limit_cpu()
         signal.signal(signal.SIGXCPU, self._out_of_time)
         confine_files(self.home.readable, self.home.writable)
+        os.utime = _check_existence  # type: ignore[assignment]
 
     def _join_clock(self) -> None:
         self._traveller = time_machine.travel(time.time(), tick=True).start()
@@ -98,6 +105,11 @@ class Inside:
             if name := self.home.own_file(frame.f_code.co_filename):
                 return Frame(name, line or frame.f_code.co_firstlineno, frame.f_code.co_name)
         return None
+
+
+def _check_existence(path: str, *_: object, dir_fd: int | None = None, **__: object) -> None:
+    """The filter lets `utime` succeed on anything. `Path.touch` creates a file only if it fails."""
+    os.stat(path, dir_fd=dir_fd)  # noqa: PTH116
 
 
 def _has_children() -> bool:

@@ -3,6 +3,7 @@
 import importlib
 import io
 import os
+import tempfile
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
@@ -67,6 +68,7 @@ def rehearse(home: Path) -> None:
     database.disconnect()
     api.forget_dags(api.app())
     os.chdir("/")
+    tempfile.tempdir = None
 
 
 def _warm_children() -> None:

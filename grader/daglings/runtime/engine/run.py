@@ -10,11 +10,11 @@ from typing import BinaryIO
 import msgspec
 from sqlalchemy.exc import SQLAlchemyError
 
-from daglings.runtime.engine import database, readout
+from daglings.runtime.engine import database, readout, rest
 from daglings.runtime.engine.home import Home
 from daglings.runtime.engine.scheduling import Scheduling
 from daglings.runtime.engine.world import CutShort, World
-from daglings.runtime.scenario import HOME, Scenario
+from daglings.runtime.scenario import HOME, Scenario, Shell
 from daglings.runtime.seed import seed
 
 
@@ -22,7 +22,9 @@ def play(request: bytes, scratch: Path, journal: BinaryIO) -> World:
     """The journal gets the outcome early too, in case the warden has to end the run."""
     real_home = json.dumps(str(scratch), ensure_ascii=False)[1:-1].encode()
     scenario = msgspec.json.decode(request.replace(HOME.encode(), real_home), type=Scenario)
-    world = World(scenario, Home(scratch, database_is_open=scenario.metadata_connection is not None))
+    has_shell = any(isinstance(action, Shell) for action in scenario.actions)
+    rest_url = scenario.rest_login["host"] if scenario.rest_connection else None
+    world = World(scenario, Home(scratch, has_shell or scenario.metadata_connection is not None, rest_url))
 
     def report() -> None:
         journal.write(msgspec.json.encode(world.outcome).replace(real_home, HOME.encode()) + b"\n")
@@ -52,6 +54,8 @@ def _furnish(world: World) -> None:
     os.environ.update(scenario.environment)
     database.create(home.database)
     seed(home.database, home.work, scenario)
+    if scenario.rest_connection:
+        rest.open_service(scenario, home.root)
     world.outcome.rows_before = {name: world.query(query) for name, query in scenario.queries.items()}
 
 

@@ -1,9 +1,10 @@
-"""Learner code that holds no worker slot: the triggers of deferred tasks, and the probes of checks."""
+"""Learner code that holds no worker slot: the triggers of deferred tasks, the probes of checks, and shell scripts."""
 
 import asyncio
 from collections.abc import Callable
 from functools import partial
 from typing import Any, ClassVar
+from unittest.mock import patch
 
 import attrs
 from airflow.models.trigger import Trigger
@@ -18,12 +19,13 @@ from pydantic import TypeAdapter
 from structlog import get_logger
 from uuid6 import uuid7
 
-from daglings.runtime.engine import api, notes
+from daglings.runtime.engine import api, notes, shell
 from daglings.runtime.engine.child import Child
 from daglings.runtime.engine.clock import Clock
 from daglings.runtime.engine.home import Home
 from daglings.runtime.engine.inside import Inside
 from daglings.runtime.outcome import Process
+from daglings.runtime.scenario import Shell
 
 PROBE_PATIENCE_SECONDS = 3600
 
@@ -42,6 +44,14 @@ def run_probe(home: Home, clock: Clock, code: str) -> Process:
         return names.get("result")
 
     child = _start(home, clock, work)
+    child.run_alone(PROBE_PATIENCE_SECONDS)
+    return child.record
+
+
+def run_shell(home: Home, clock: Clock, action: Shell) -> Process:
+    shell.install_commands(home)
+    with patch("airflow.sdk.execution_time.supervisor.block_orm_access"):  # This is no task.
+        child = _start(home, clock, partial(shell.run_script, action))
     child.run_alone(PROBE_PATIENCE_SECONDS)
     return child.record
 

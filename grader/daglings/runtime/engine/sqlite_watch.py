@@ -27,6 +27,7 @@ def watch_sqlite(metadata: Path) -> list[Transaction]:
 
     def connect(*arguments: Any, **options: Any) -> sqlite3.Connection:
         connection: sqlite3.Connection = _plain_connect(*arguments, **{"factory": _Connection, **options})
+        connection.execute("PRAGMA temp_store=MEMORY")  # SQLite chose its temporary folder before confinement.
         _use_virtual_clock(connection)
         if isinstance(connection, _Connection) and connection.file() == str(metadata):
             connection.watch()
@@ -50,7 +51,7 @@ class _Connection(sqlite3.Connection):
         this = weakref.proxy(self)
         self.create_function("daglings_deleted", 1, lambda table: this.count(table))
         self.executescript(
-            "PRAGMA foreign_keys=ON; PRAGMA temp_store=MEMORY;"
+            "PRAGMA foreign_keys=ON;"
             + "".join(
                 f"CREATE TEMP TRIGGER count_{table} AFTER DELETE ON main.{table} "
                 f"BEGIN SELECT daglings_deleted('{table}'); END;"

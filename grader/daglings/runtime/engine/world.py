@@ -101,3 +101,6 @@ class World:
             case asked.Probe():
                 record = self.outcome.probes[action.name] = side_jobs.run_probe(self.home, self.clock, action.code)
                 self.stop_at_limit(record)
+            case asked.Shell():
+                record = self.outcome.probes[action.name] = side_jobs.run_shell(self.home, self.clock, action)
+                self.stop_at_limit(record)
