@@ -14,6 +14,7 @@ HISTORY = [
     PastRun("sales", datetime(2025, 1, day, tzinfo=UTC), {"load": state}, state)
     for day, state in ((1, "success"), (2, "running"))
 ]
+TOO_LARGE = 2 * limits.REST_BODY_BYTES
 START = """
 import asyncio, json, socket, urllib.request, httpx, requests
 from airflow.sdk import BaseHook
@@ -90,7 +91,7 @@ result = list(ThreadPoolExecutor(4).map(lambda _: requests.get(f"{api.host}/api/
     [
         "b'not http\\r\\n\\r\\n'",
         "b'GET nowhere HTTP/1.1\\r\\nHost: x\\r\\n\\r\\n'",
-        f"b'POST / HTTP/1.1\\r\\nHost: x\\r\\nContent-Length: 9999999\\r\\n\\r\\n' + bytes({2 * limits.REST_BODY_BYTES})",
+        f"b'POST / HTTP/1.1\\r\\nHost: x\\r\\nContent-Length: 9999999\\r\\n\\r\\n' + bytes({TOO_LARGE})",
     ],
     ids=["not HTTP", "no path", "too large"],
 )

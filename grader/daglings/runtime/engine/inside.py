@@ -109,7 +109,7 @@ class Inside:
 
 def _check_existence(path: str, *_: object, dir_fd: int | None = None, **__: object) -> None:
     """The filter lets `utime` succeed on anything. `Path.touch` creates a file only if it fails."""
-    os.stat(path, dir_fd=dir_fd)  # noqa: PTH116
+    os.stat(path, dir_fd=dir_fd)
 
 
 def _has_children() -> bool:
