@@ -1,6 +1,8 @@
 """Everything that an exercise's `checks.py` imports. docs/author.md explains it."""
 
+from daglings.checks.config import Config, shown
 from daglings.checks.diagnoses import own_output
+from daglings.checks.own_world import own_world
 from daglings.checks.scenes import RowsByAge, Timeline
 from daglings.checks.slots import peak
 from daglings.checks.source import with_value
@@ -32,6 +34,7 @@ __all__ = [
     "WORK",
     "Backfill",
     "Blocked",
+    "Config",
     "Observe",
     "PastRun",
     "Preview",
@@ -50,6 +53,8 @@ __all__ = [
     "count",
     "listed",
     "own_output",
+    "own_world",
     "peak",
+    "shown",
     "with_value",
 ]

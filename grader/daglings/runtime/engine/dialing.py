@@ -43,4 +43,4 @@ def route_to_api(url: str, door: socket.socket) -> None:
             if level != socket.IPPROTO_TCP:
                 super().setsockopt(level, *setting)
 
-    socket.socket, socket.getaddrinfo = Socket, getaddrinfo  # type: ignore[misc,assignment]
+    socket.socket, socket.getaddrinfo = Socket, getaddrinfo  # type: ignore[misc]

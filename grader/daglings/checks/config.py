@@ -1,0 +1,94 @@
+"""A learner's `airflow.cfg`, as Airflow's own parser reads it."""
+
+import re
+from collections.abc import Iterable
+from datetime import timedelta
+from functools import cached_property
+from typing import Any
+
+import msgspec
+
+from daglings.checks.submission import Submission
+from daglings.checks.verdicts import Verdict
+from daglings.runtime.outcome import Error
+from daglings.runtime.scenario import HOME, Probe, Scenario
+
+PREAMBLE = """
+from daglings.runtime.engine.configuring import describe, metadata_engine, read
+conf = read({path!r})
+"""
+KINDS = {"integer": "a whole number", "float": "a number", "boolean": "True or False"}
+LAYOUT_ADVICE = {
+    "DuplicateSectionError": "A section may appear only once. Move its options under the first heading.",
+    "DuplicateOptionError": "An option may appear only once in its section. Keep one of the lines.",
+    "MissingSectionHeaderError": "Every option belongs below a heading, such as `[core]`.",
+    "ParsingError": "Each line must be a `[section]`, a `name = value`, or a comment that starts with `#`.",
+    "InterpolationSyntaxError": "Write a percent sign as `%%`.",
+}
+
+
+class Reading(msgspec.Struct):
+    """Options are named `section.key`."""
+
+    values: dict[str, Any]
+    unreadable: dict[str, tuple[str, str]]
+    """The text, and the type that Airflow needs."""
+    written: list[str]
+    renamed: dict[str, str]
+    """Old names in the file that still work, with the new name of each."""
+    ignored: dict[str, str | None]
+    """Options in the file that Airflow never reads, each with a real option of the same key if there is one."""
+
+
+class Config:
+    """`experiment` is a probe's code. It has the parser as `conf`, and Airflow's engine as `metadata_engine(conf)`."""
+
+    def __init__(self, submission: Submission, options: Iterable[str], experiment: str | None = None) -> None:
+        start = PREAMBLE.format(path=f"{HOME}/config/{submission.file}")
+        probes = [Probe("reading", f"{start}result = describe(conf, {list(options)!r})")]
+        probes += [Probe("experiment", start + experiment)] if experiment else []
+        self._trial = submission.play(Scenario(duration=timedelta(0), actions=[*probes]), folder="config")
+
+    @cached_property
+    def reading(self) -> Reading:
+        return msgspec.convert(self._result("reading"), Reading)
+
+    def __getitem__(self, option: str) -> Any:
+        """The value that Airflow uses: the file's, or the default."""
+        self.require_readable([option])
+        return self.reading.values[option]
+
+    def require_readable(self, options: Iterable[str]) -> None:
+        for option in filter(self.reading.unreadable.__contains__, options):
+            text, kind = self.reading.unreadable[option]
+            if "\n" in text:
+                advice = "An indented line continues the value above it. Start each option in the first column."
+            elif re.search("[#;]", text):
+                advice = "A comment needs a line of its own: after a value, it is part of the value."
+            else:
+                advice = "Write the bare value, without quotes or a unit."
+            raise Verdict(
+                f"Airflow needs {KINDS.get(kind, 'a value')} for {shown(option)}, but reads {text[:100]!r}, "
+                f"and would stop with an error. {advice}"
+            )
+
+    def measured(self) -> Any:
+        """The experiment's `result`."""
+        self.require_readable(self.reading.unreadable)
+        return self._result("experiment")
+
+    def _result(self, probe: str) -> Any:
+        if error := self._trial.finished().probes[probe].error:
+            raise Verdict(_refusal(error))
+        return self._trial.probe(probe).result
+
+
+def shown(option: str) -> str:
+    """`[core] parallelism`"""
+    section, _, key = option.partition(".")
+    return f"`[{section}] {key}`"
+
+
+def _refusal(error: Error) -> str:
+    text = error.text.replace(f"{HOME}/config/", "").strip()[:400]
+    return f"Airflow cannot start with this file: {text}\n\n{LAYOUT_ADVICE.get(error.type, '')}".strip()

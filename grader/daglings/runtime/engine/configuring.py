@@ -1,0 +1,69 @@
+"""Reads a learner's `airflow.cfg` as a starting Airflow would. It runs in a probe, since options can run commands."""
+
+import os
+import warnings
+from pathlib import Path
+from typing import Any
+
+from airflow import settings
+from airflow.configuration import AirflowConfigParser
+from sqlalchemy import Engine
+
+
+def read(path: str) -> AirflowConfigParser:
+    """A new parser: the running one has its values, and the grader's own variables would outrank the file."""
+    for name in [name for name in os.environ if name.startswith("AIRFLOW__")]:
+        del os.environ[name]
+    warnings.simplefilter("ignore")
+    parser = AirflowConfigParser()
+    parser.read(path)
+    parser.validate()
+    return parser
+
+
+def describe(parser: AirflowConfigParser, wanted: list[str]) -> dict[str, Any]:
+    """The fields of `checks.config.Config`."""
+    known = {
+        f"{section}.{key}": option
+        for section, about in parser.configuration_description.items()
+        for key, option in about["options"].items()
+    }
+    written = [
+        f"{section}.{key}"
+        for section, options in (*parser._sections.items(), ("DEFAULT", parser.defaults()))  # type: ignore[attr-defined]
+        for key in options
+    ]
+    renamed = {".".join(old): ".".join(new) for old, new in parser.inversed_deprecated_options.items()}
+    secret = {
+        f"{'.'.join(option)}_{source}" for option in parser.sensitive_config_values for source in ("cmd", "secret")
+    }
+    values, unreadable = {}, {}
+    for name in dict.fromkeys([*wanted, *(name for name in written if name in known)]):
+        section, key = name.split(".", 1)
+        convert = {"integer": parser.getint, "boolean": parser.getboolean, "float": parser.getfloat}
+        text = parser.get(section, key)
+        try:
+            is_unset = not text and not known[name]["default"]
+            values[name] = None if is_unset else convert.get(known[name]["type"], parser.get)(section, key)
+        except Exception:  # Airflow raises several kinds.
+            unreadable[name] = (text, known[name]["type"])
+    return {
+        "values": values,
+        "unreadable": unreadable,
+        "written": written,
+        "renamed": {name: renamed[name] for name in written if name in renamed},
+        "ignored": {
+            name: next((real for real in known if real.split(".")[1] == name.split(".")[-1].lower()), None)
+            for name in written
+            if name not in {*known, *renamed, *secret}
+        },
+    }
+
+
+def metadata_engine(parser: AirflowConfigParser) -> Engine:
+    """Airflow's engine with these options, on an empty SQLite file in place of the server."""
+    settings.conf = parser  # type: ignore[attr-defined]
+    settings.SQL_ALCHEMY_CONN = f"sqlite:///{Path('metadata.db').resolve()}"
+    return settings.create_metadata_engine(  # type: ignore[no-any-return,unused-ignore]
+        settings.SQL_ALCHEMY_CONN, engine_args=settings.prepare_engine_args(), connect_args={}
+    )
