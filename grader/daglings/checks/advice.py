@@ -71,6 +71,58 @@ ADVICE = {
     ),
     r"Cycle detected": "Following the arrows leads back to that task, so it could never start. Remove one of them.",
     r"Task id '(.*?)' has already been added": r"Two tasks have the id `\1`. Each needs its own.",
+    r"for (?:>>|<<): 'list' and 'list'": (
+        "An arrow cannot have a list on both sides. Draw the arrows from each task of one list in turn, "
+        "or use `cross_downstream` from `airflow.sdk`."
+    ),
+    r"_TaskDecorator": (
+        "A function with `@task` becomes a task only when it is called. Put parentheses after its name, "
+        "and draw arrows to what the call returns."
+    ),
+    r"for (?:>>|<<): |has no attribute 'update_relative'": (
+        "Arrows join tasks, and one side of this arrow is something else. Use the variable that holds the operator, "
+        "or the call of a function with `@task`."
+    ),
+    r"DAG.__init__.* argument '(retries|retry_delay|trigger_rule|owner|pool|queue|execution_timeout)'": (
+        r"`\1` belongs to tasks, not to the DAG. Give it to a task, or to all of them through `default_args`."
+    ),
+    r"Invalid arguments were passed to (\w+)": (
+        r"`\1` has no argument of that name. Check its spelling, and whether it belongs to the DAG instead."
+    ),
+    r"trigger_rule must be one of.*received '(.*?)'": r"`\1` is not a trigger rule. Choose one from that list.",
+    r"Cannot serialize object of type <class '(?:[\w.]+\.)?(\w+)'": (
+        r"What a task returns is pushed as an XCom, and an XCom cannot store a `\1`. "
+        "Return something plain, such as a string, a number, a list or a dictionary."
+    ),
+    r"XComArg": (
+        "Outside a task, the result of a task is only a placeholder, since nothing has run yet. "
+        "Pass it to another task, and use the value there."
+    ),
+    r"bash.*(?:syntax error|unexpected EOF)(?s:.*)\{ ?(?:ti\.|ds\b|params\.|var\.)": (
+        "The template reached the shell unfilled. It needs `{{` and `}}`, and an f-string turns those into single "
+        "braces. Use a plain string."
+    ),
+    r"Bash command failed(?s:.*)^(?!Running command)(.*No such file or directory)": (
+        r"The shell said: \1. A Bash task runs in an empty temporary folder unless it has a `cwd`. "
+        "Check that, and the file's name."
+    ),
+    r"^AirflowSensorTimeout": (
+        "The sensor gave up. Check what it waits for, and its `timeout`, in which a bare number means seconds."
+    ),
+    r"no such table: (\S+)": (
+        r"That database has no table `\1`. Check the table's name, and that you reach the database through "
+        "the lesson's connection: given an unknown path, SQLite creates an empty one."
+    ),
+    r'OperationalError: .*(?:near ".*": syntax error|unrecognized token)': (
+        "The database cannot read that SQL. If you pasted a value into it, a quote in the value may have ended the "
+        "text early: pass values as parameters instead. Otherwise, look for a typing mistake there."
+    ),
+    r"\d+ values for \d+ columns|has \d+ columns but \d+ values": (
+        "The number of values in a row must match the columns that you insert into. Name the same ones on both sides."
+    ),
+    r"UNIQUE constraint failed": (
+        "A row with that key is already there, perhaps from an earlier run. Replace it, or delete it first."
+    ),
     r"missing \d+ required positional argument": (
         "Airflow fills in only parameters named after context values, such as `logical_date`. "
         "Pass the others with `op_kwargs`, or remove them."
@@ -87,7 +139,7 @@ ADVICE = {
         "It ran out of memory. Look for a list or a string that keeps growing, or for too many threads."
     ),
     r"File too large": "It wrote a file larger than the grader allows. Look for a loop that keeps writing.",
-    r"Operation not permitted|Permission denied|name resolution": (
+    r"Operation not permitted|(?<!bashrc: )Permission denied|name resolution": (
         "Graded code has no network, and can touch only the files that its lesson names."
     ),
 }
