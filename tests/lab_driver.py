@@ -43,13 +43,13 @@ def browser_page(**options):
         browser.close()
 
 
-def notebook(page):
-    return page.locator(".jp-NotebookPanel:not([aria-hidden=true]):visible")
+def notebook(page, name):
+    return page.get_by_role("tabpanel", name=f"{name}.ipynb")
 
 
 def type_in_cell(page, item_id, text):
-    expect(notebook(page).locator(".dg-set-up")).to_be_attached()
-    notebook(page).locator(".jp-CodeCell .cm-content", has_text="%%exercise").click()
+    expect(notebook(page, item_id).locator(".dg-set-up")).to_be_attached()
+    notebook(page, item_id).locator(".jp-CodeCell .cm-content", has_text="%%exercise").click()
     page.keyboard.press("Control+a")
     page.keyboard.insert_text(f"%%exercise {item_id}\n{text}")
 
@@ -57,4 +57,4 @@ def type_in_cell(page, item_id, text):
 def run_cell(page, item_id, text):
     type_in_cell(page, item_id, text)
     page.keyboard.press("Control+Enter")
-    return notebook(page).locator(".dg-verdict")
+    return notebook(page, item_id).locator(".dg-verdict")

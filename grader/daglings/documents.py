@@ -2,13 +2,19 @@
 
 import os
 import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar
 
 import msgspec
 
 from daglings.errors import DaglingsError
 
+if TYPE_CHECKING:
+    from zipfile import ZipFile
+
+DRAFT_ENDING = ".daglings-draft"
 Model = TypeVar("Model")
 
 
@@ -27,13 +33,19 @@ def require_format(path: Path, found: object, known: int) -> None:
 
 
 def write_whole(path: Path, content: bytes) -> None:
+    with writing_whole(path) as file:
+        file.write(content)
+
+
+@contextmanager
+def writing_whole(path: Path) -> Iterator[BinaryIO]:
     """Whatever interrupts this, the file holds either its old content or the new."""
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
+    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}{DRAFT_ENDING}")
     try:
         with draft.open("wb") as file:
-            file.write(content)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         if path.exists():
@@ -41,3 +53,12 @@ def write_whole(path: Path, content: bytes) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def add_to_zip(archive: "ZipFile", name: str, content: bytes, executable: bool = False) -> None:
+    """With a fixed date, so that the same content gives the same zip."""
+    from zipfile import ZIP_DEFLATED, ZipInfo
+
+    member = ZipInfo(name)
+    member.external_attr = (0o100755 if executable else 0o100644) << 16
+    archive.writestr(member, content, ZIP_DEFLATED)

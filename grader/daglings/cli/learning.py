@@ -1,4 +1,4 @@
-"""`list`, `lesson`, `hint`, `quiz`, `solution` and `reset`."""
+"""`list`, `lesson`, `hint`, `quiz`, `solution`, `reset` and `hand-in`."""
 
 import sys
 from itertools import groupby
@@ -137,3 +137,11 @@ def reset(item_id: Annotated[str, typer.Argument(metavar="ID")], course: CourseO
     print(f"{item_id} is back at its start.")
     for copy in copies:
         print(f"A copy of your work is in {copy}")
+
+
+def hand_in(course: CourseOption = None) -> None:
+    """Zip your files and answers for upload."""
+    from daglings.workspace import handing_in
+
+    path, names, warnings = handing_in.hand_in(open_workspace(course))
+    print("\n".join([f"Upload {path}. It holds {count(len(names), 'file')}.", *warnings]))

@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from daglings.cli.options import CourseOption, course_folder, open_workspace
+from daglings.cli.options import AssignmentOption, CourseOption, course_folder, open_workspace
+from daglings.course.loading import Course
 from daglings.course.model import count
 from daglings.workspace.folder import DEFAULT_FOLDER, locate
 
@@ -35,11 +36,20 @@ def lab(
     become_lab(workspace, port, browser)
 
 
-def init(folder: Annotated[Path, typer.Argument(metavar="DIR")], course: CourseOption = None) -> None:
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR")],
+    assignment: AssignmentOption = None,
+    course: CourseOption = None,
+) -> None:
     """Make a workspace, or add new exercises to one. Nothing is overwritten."""
-    from daglings.workspace.creating import create
+    from daglings.course.assignment import read_assignment
+    from daglings.workspace.creating import create, create_for
 
-    workspace, added = create(folder, course_folder(course))
+    if assignment:
+        whole = Course(course_folder(course))
+        workspace, added = create_for(folder, whole, read_assignment(assignment, whole))
+    else:
+        workspace, added = create(folder, course_folder(course))
     print(f"Added {count(len(added), 'file')} to {workspace.root}." if added else f"{workspace.root} is up to date.")
     print("In that folder, run `daglings lab` for JupyterLab, or `daglings watch` for your own editor.")
 

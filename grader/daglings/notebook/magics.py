@@ -1,5 +1,6 @@
 """The commands that notebooks use."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
@@ -16,9 +17,8 @@ from daglings.errors import DaglingsError
 from daglings.notebook.panels import HelpPanel, QuizPanel
 from daglings.notebook.rendering import render
 from daglings.workspace import learning
-from daglings.workspace.cells import Saved, save_cell
+from daglings.workspace.cells import CELL_MAGIC, Saved, save_cell
 from daglings.workspace.folder import Workspace
-from daglings.workspace.notebooks import CELL_MAGIC
 from daglings.workspace.progress import read_progress
 
 
@@ -41,13 +41,13 @@ def exercise(workspace: Workspace, item_id: str, cell: str) -> None:
     if saved.kept_file and (shell := get_ipython()):
         text = workspace.file(item).read_text(encoding="utf-8-sig", errors="replace")
         shell.set_next_input(f"{CELL_MAGIC} {item.id}\n{text}", replace=True)
-    _check(workspace, item, saved)
+    _check(workspace, item, saved, in_cell=True)
 
 
 @_magic
 def check(workspace: Workspace, item_id: str) -> None:
     """%check ID: check the exercise's file as it is."""
-    _check(workspace, workspace.course.exercise(item_id), Saved())
+    _check(workspace, workspace.course.exercise(item_id), Saved(), in_cell=False)
 
 
 @_magic
@@ -79,8 +79,11 @@ def home(workspace: Workspace, _: str) -> None:
     _show(page, f"Go on with: {following.id}" if following else "All done.")
 
 
-def _check(workspace: Workspace, item: Exercise, saved: Saved) -> None:
+def _check(workspace: Workspace, item: Exercise, saved: Saved, *, in_cell: bool) -> None:
     result = learning.check(workspace, [item], scenes=True, while_warming=_warming).exercises[0]
+    if in_cell and (step := result.first_open):  # The cell's first line is the magic, which the file lacks.
+        place = rf"{re.escape(item.file)}, line (\d+)"
+        step.message = re.sub(place, lambda found: f"Line {int(found[1]) + 1} of the cell", step.message)
     following = None if result.first_open else read_progress(workspace).next_item(workspace.course.items)
     context: dict[str, Any] = {"workspace": workspace, "item": item, "result": result}
     _show(render("verdict.html", saved=saved, following=following, **context), _plain(result, saved))

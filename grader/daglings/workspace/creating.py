@@ -7,6 +7,8 @@ from pathlib import Path
 import tomlkit
 
 from daglings.course.answers import ANSWERS_FILE
+from daglings.course.assignment import Assignment
+from daglings.course.editions import write_for_students
 from daglings.course.loading import Course
 from daglings.course.model import Exercise, Item, Quiz
 from daglings.documents import write_whole
@@ -15,12 +17,22 @@ from daglings.workspace.answering import blank_answers
 from daglings.workspace.folder import HOME_PAGE, MARKER, WORKSPACE_FORMAT, Workspace
 from daglings.workspace.notebooks import home_page, notebook_for
 
+EDITION = ".daglings/course"
 PYTEST_INI = """\
 # Makes plain `pytest` grade this workspace.
 [pytest]
 addopts = -p daglings.workspace.pytest_plugin -p no:cacheprovider --disable-plugin-autoload
 """
-GIT_IGNORE = ".daglings/*\n!.daglings/course/\n.ipynb_checkpoints/\n__pycache__/\nbackups/\n.venv/\n"
+GIT_IGNORE = """\
+.daglings/*
+!.daglings/course/
+!.daglings/grader/
+.ipynb_checkpoints/
+.venv/
+__pycache__/
+backups/
+hand-in.zip
+"""
 
 
 def create(root: Path, course_folder: Path | None = None) -> tuple[Workspace, list[Path]]:
@@ -54,6 +66,15 @@ def create(root: Path, course_folder: Path | None = None) -> tuple[Workspace, li
         for path in added:
             write_whole(path, wanted[path]())
     return workspace, added
+
+
+def create_for(root: Path, course: Course, assignment: Assignment) -> tuple[Workspace, list[Path]]:
+    """The workspace carries its own edition of the course, so it can be handed to students as it is."""
+    folder = root.absolute() / EDITION
+    if (root / MARKER).exists() and Workspace(root).course.folder != folder.resolve():
+        raise DaglingsError(f"{root} is already a workspace without an assignment. Name a new folder for this one.")
+    write_for_students(folder, course, assignment)
+    return create(root, folder)
 
 
 def _notebook(workspace: Workspace, item: Item) -> bytes:

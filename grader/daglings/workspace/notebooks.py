@@ -4,8 +4,8 @@ import nbformat
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
 from daglings.course.model import Exercise, Item
+from daglings.workspace.cells import CELL_MAGIC
 
-CELL_MAGIC = "%%exercise"
 LOAD = "%reload_ext daglings.notebook"
 KERNEL = {"name": "python3", "display_name": "Python 3 (ipykernel)", "language": "python"}
 HOME_LINK = "[← All exercises and quizzes]({}Home.ipynb)"

@@ -47,7 +47,7 @@
     autoStart: true,
     activate(app) {
       const style = document.head.appendChild(document.createElement("style"));
-      style.textContent = ".dg-set-up .jp-Cell-inputWrapper, .dg-set-up .jp-OutputPrompt { display: none; }";
+      style.textContent = ".dg-set-up .jp-Cell-inputWrapper { display: none; } .dg-set-up .jp-OutputPrompt { visibility: hidden; }";
       app.shell.currentChanged.connect((_, { newValue }) => show(newValue));
       app.restored.then(() => show(app.shell.currentWidget));
     },

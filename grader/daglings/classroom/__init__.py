@@ -1,0 +1,1 @@
+"""Submissions in; gradebooks, feedback and platform bundles out."""

@@ -1,0 +1,1 @@
+"""Bundles for other platforms, and the autograders that run in them."""

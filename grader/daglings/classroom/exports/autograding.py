@@ -1,0 +1,124 @@
+"""Grades one student's work inside a platform's disposable machine."""
+
+import os
+import pwd
+import shutil
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from daglings.checks import grading
+from daglings.checks.result import ItemResult, Result, StepResult
+from daglings.checks.work import Work
+from daglings.classroom.intake.entries import folder_entries
+from daglings.classroom.intake.finding import find_work
+from daglings.classroom.marks import weighted
+from daglings.course.assignment import ASSIGNMENT_FILE, Assignment, number, read_assignment
+from daglings.course.loading import Course
+from daglings.course.model import Quiz
+from daglings.errors import DaglingsError
+
+
+@dataclass(frozen=True)
+class Line:
+    item: ItemResult
+    step: StepResult
+    score: float
+    max_score: float
+
+    @property
+    def name(self) -> str:
+        return f"{self.item.id} {self.step.number}: {self.step.title}"
+
+    @property
+    def passed(self) -> bool:
+        return self.step.status == "passed"
+
+
+@dataclass(frozen=True)
+class Autograded:
+    assignment: Assignment
+    lines: list[Line]
+    notes: list[str]
+
+    @property
+    def score(self) -> float:
+        return number(sum(line.score for line in self.lines))
+
+    @property
+    def max_score(self) -> float:
+        return number(sum(line.max_score for line in self.lines))
+
+
+def autograde(course: Course, submission: Path, *, as_nobody: bool = False) -> Autograded:
+    """No learner code is left running when this returns, so none can touch the result."""
+    assignment = read_assignment(course.folder / ASSIGNMENT_FILE, course)
+    items = assignment.chosen(course)
+    found = find_work(folder_entries(submission), items)
+    try:
+        results = grading.grade(course, [found.works[item.id] for item in items if item.kind == "quiz"]).exercises
+        exercises = [found.works[item.id] for item in items if item.kind == "exercise"]
+        results += _as_nobody(course, exercises) if as_nobody else grading.grade(course, exercises).exercises
+    finally:
+        grading.stop()
+    if faults := [step.message for result in results for step in result.steps if step.status == "error"]:
+        raise DaglingsError("The grader failed, so there is no score.\n" + quoted(faults[0]))
+    by_id, lines, notes = {result.id: result for result in results}, [], list(found.doubts)
+    for item in items:
+        result = by_id[item.id]
+        if isinstance(item, Quiz) and not item.questions[0].key:
+            answered = sum(step.status == "blocked" for step in result.steps)
+            notes.append(
+                f"{item.id}: {answered} of {len(result.steps)} answers are recorded. Your instructor scores them."
+            )
+            continue
+        for step in result.steps:
+            earned, most = (weighted(assignment, result, points) for points in (step.score, step.max_score))
+            lines.append(Line(result, step, earned, most))
+    return Autograded(assignment, lines, notes)
+
+
+def quoted(text: str) -> str:
+    """For a job's log, where a line that starts with `::`, or holds `##[`, would be a command."""
+    return "\n".join(f"| {line}" for line in text.replace("##[", "## [").splitlines())
+
+
+def _as_nobody(course: Course, works: list[Work]) -> list[ItemResult]:
+    """Without Landlock, only another user's rights keep learner code from root's quiz keys and result file."""
+    nobody = pwd.getpwnam("nobody")
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        folder.chmod(0o755)
+        if works:
+            shutil.copytree(course.folder / "exercises", folder / "exercises")
+        (folder / "tmp").mkdir()
+        os.chown(folder / "tmp", nobody.pw_uid, nobody.pw_gid)
+
+        def run(*arguments: str | Path) -> subprocess.CompletedProcess[bytes]:
+            return subprocess.run(
+                [sys.executable, "-P", "-m", "daglings", *arguments],
+                user=nobody.pw_uid,
+                group=nobody.pw_gid,
+                extra_groups=[],
+                cwd=folder,
+                env={"TMPDIR": str(folder / "tmp")},
+                capture_output=True,
+                check=False,
+            )
+
+        results = []
+        try:
+            for work in works:
+                if work.content is not None:
+                    (folder / work.name).write_bytes(work.content)
+                done = run("check", work.item_id, "--file", folder / work.name, "--course", folder, "--json")
+                if not done.stdout:
+                    raise DaglingsError(quoted(done.stderr.decode(errors="replace")))
+                results += msgspec.json.decode(done.stdout, type=Result).exercises
+        finally:
+            run("stop")
+        return results

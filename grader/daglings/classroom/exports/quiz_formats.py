@@ -1,0 +1,46 @@
+"""Quizzes as GIFT, for Moodle, and as QTI 1.2, for Canvas."""
+
+import re
+from pathlib import Path
+
+from daglings.course.model import Option, Question, Quiz
+from daglings.pages import templates
+
+_templates = templates(Path(__file__).with_name("templates"))
+_html = _templates.filters["markdown"]
+
+
+def gift(quiz: Quiz) -> str:
+    return "\n\n".join([f"$CATEGORY: daglings/{quiz.id}", *map(_gift_question, quiz.questions)]) + "\n"
+
+
+def qti(quiz: Quiz) -> dict[str, bytes]:
+    name = f"daglings-{quiz.id}"
+    return {
+        "imsmanifest.xml": _templates.get_template("qti-manifest.xml").render(name=name).encode(),
+        f"{name}/{name}.xml": _templates.get_template("qti-quiz.xml").render(name=name, quiz=quiz).encode(),
+    }
+
+
+def _gift_question(question: Question) -> str:
+    answers = [f"  {_gift_mark(question, option)}{_gift_answer(option)}" for option in question.options]
+    opening = f"::{_escaped(question.title)}::[html]{_gift_text(question.text)} {{"
+    return "\n".join([opening, *answers, f"  ####{_gift_text(question.explanation)}", "}"])
+
+
+def _gift_mark(question: Question, option: Option) -> str:
+    if not question.multiple:
+        return "=" if option.right else "~"
+    return f"~%{round(100 / len(question.key), 5):.7g}%" if option.right else "~%-100%"
+
+
+def _gift_answer(option: Option) -> str:
+    return _gift_text(option.text) + (f"#{_gift_text(option.why)}" if option.why else "")
+
+
+def _gift_text(markdown: str) -> str:
+    return _escaped(str(_html(markdown)).strip())
+
+
+def _escaped(text: str) -> str:
+    return re.sub(r"([:#={}~\\])", r"\\\1", text).replace("\n", r"\n")

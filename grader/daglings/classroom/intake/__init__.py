@@ -1,0 +1,1 @@
+"""From what an instructor downloaded to each student's work. Nothing is ever unpacked to disk."""
