@@ -1,0 +1,34 @@
+from airflow.sdk import DAG, task
+
+MEMORY_GB = {"coast": 6, "highlands": 90}
+DEFAULT_WORKER_GB = 16
+
+
+@task(queue="geo")
+def align_photos():
+    import survey_geokit  # Only the geo workers have it.
+
+    print(survey_geokit.align("today's flight"))
+
+
+@task
+def stitch(region):
+    print(f"Stitching {region}")
+
+
+@task(queue="gpu")
+def find_roofs():
+    print("Running the neural network")  # Takes days without a GPU.
+
+
+@task
+def publish_maps():
+    print("Publishing")
+
+
+with DAG("aerial_survey"):
+    aligned, roofs = align_photos(), find_roofs()
+    for region, gigabytes in MEMORY_GB.items():
+        queue = "big_memory" if gigabytes > DEFAULT_WORKER_GB else "default"
+        aligned >> stitch.override(task_id=f"stitch_{region}", queue=queue)(region) >> roofs
+    roofs >> publish_maps()
