@@ -1,0 +1,26 @@
+import hashlib
+from datetime import datetime
+
+from airflow.providers.standard.operators.bash import BashOperator
+from airflow.sdk import DAG
+
+SHOPS = ["bergen", "oslo"]
+START = datetime(2025, 1, 1)
+
+
+def hourly_schedule(dag_id):
+    return "0 * * * *"
+
+
+def nightly_schedule(dag_id):
+    return "0 1 * * *"
+
+
+for shop in SHOPS:
+    sync_id = f"till_sync_{shop}"
+    with DAG(sync_id, start_date=START, schedule="@hourly"):
+        BashOperator(task_id="fetch_sales", bash_command=f"echo fetching {shop}")
+
+    backup_id = f"till_backup_{shop}"
+    with DAG(backup_id, start_date=START, schedule="0 1 * * *"):
+        BashOperator(task_id="back_up", bash_command=f"echo backing up {shop}")
