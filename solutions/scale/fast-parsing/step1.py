@@ -1,0 +1,32 @@
+import hashlib
+from pathlib import Path
+
+import slow_store
+from airflow.providers.standard.operators.bash import BashOperator
+from airflow.sdk import DAG, BaseHook, task
+
+MIRROR = Path("price_feed_mirror")
+
+prices = slow_store.read("prices.csv").splitlines()
+
+with DAG("price_feed"):
+
+    @task
+    def publish_prices():
+        host = BaseHook.get_connection("price_feed_api").host
+        print(f"Published {len(prices)} prices to {host}")
+
+    announce = BashOperator(
+        task_id="announce",
+        bash_command='echo "Prices are in $CURRENCY"',
+        env={"CURRENCY": "{{ var.value.price_feed_currency }}"},
+    )
+    publish_prices() >> announce
+
+with DAG("price_feed_mirror"):
+
+    @task
+    def sync_files():
+        """Steps 3 and 4: make MIRROR match the store."""
+
+    sync_files()

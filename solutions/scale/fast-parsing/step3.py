@@ -1,0 +1,46 @@
+import hashlib
+from pathlib import Path
+
+import slow_store
+from airflow.providers.standard.operators.bash import BashOperator
+from airflow.sdk import DAG, BaseHook, task
+
+MIRROR = Path("price_feed_mirror")
+
+with DAG("price_feed"):
+
+    @task
+    def publish_prices():
+        host = BaseHook.get_connection("price_feed_api").host
+        prices = slow_store.read("prices.csv").splitlines()
+        print(f"Published {len(prices)} prices to {host}")
+
+    announce = BashOperator(
+        task_id="announce",
+        bash_command='echo "Prices are in $CURRENCY"',
+        env={"CURRENCY": "{{ var.value.price_feed_currency }}"},
+    )
+    publish_prices() >> announce
+
+
+def fetch(name):
+    path = MIRROR / name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # A rename is all or nothing, so the DAG processor never reads half a file.
+    partial = path.with_name(f"{path.name}.partial")
+    partial.write_bytes(slow_store.read(name))
+    partial.replace(path)
+
+
+with DAG("price_feed_mirror"):
+
+    @task
+    def sync_files():
+        listing = slow_store.list_dags()
+        for name in listing:
+            fetch(name)
+        for path in list(MIRROR.rglob("*")):
+            if path.is_file() and path.relative_to(MIRROR).as_posix() not in listing:
+                path.unlink()
+
+    sync_files()
