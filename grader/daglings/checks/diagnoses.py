@@ -2,7 +2,7 @@
 
 import re
 import signal
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from daglings.checks.advice import CALLED_TOO_SOON, ORM_BLOCKED, advice_for
 from daglings.checks.verdicts import TimedOut, Verdict
@@ -18,6 +18,7 @@ AIRFLOW_CHATTER = (
     "Tmp dir root location",
     "Done. Returned",
     "Pushing xcom",
+    "Loaded airflow_local_settings",
 )
 
 LIMITS: dict[Limit, str] = {
@@ -141,6 +142,15 @@ class Explainer:
             "\n".join(dict.fromkeys(map(self._place, frames[-3:]))),
             advice or _log_end(output),
         )
+
+    def script_output(self, output: str, advice: Mapping[str, str]) -> str:
+        """The first line that the advice knows, with that advice, or else the end of the output."""
+        lines = re.sub(rf"{HOME}/\w+/{re.escape(self._file)}", lambda _: self._name, output).strip().splitlines()
+        for line in lines:
+            for pattern, remedy in advice.items():
+                if re.search(pattern, line):
+                    return f"It said:\n  {line[:300]}\n\n{remedy}"
+        return _log_end(lines) or "It printed nothing."
 
     def _attempt_failure(self, attempt: Attempt) -> Verdict:
         subject = f"The task `{attempt.task_id}`"

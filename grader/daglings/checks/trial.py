@@ -1,7 +1,7 @@
 """One scenario with the learner's file in it. Each question either has its answer or fails with the cause."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 
 from daglings.checks.diagnoses import Explainer
@@ -104,6 +104,14 @@ class Trial:
         if probe.error or probe.exit_code:
             raise Verdict(self.explain.crash(f"Running {self._name}", probe))
         return probe
+
+    def script_succeeded(self, name: str, circumstances: str, advice: Mapping[str, str]) -> Process:
+        """The `Shell` action exited with 0. `advice` goes by a pattern over its output."""
+        script = self.probe(name)
+        if script.result:
+            output = self.explain.script_output("\n".join(line.text for line in script.log), advice)
+            raise Verdict(f"{circumstances}, {self._name} exited with code {script.result}. {output}")
+        return script
 
 
 def listed(names: Iterable[str], most: int = 8) -> str:

@@ -58,6 +58,8 @@ class Process(Struct, kw_only=True):
 
     log: list[LogLine] = []
     error: Error | None = None
+    callback_error: Error | None = None
+    """The first error in a task's callback. Airflow only logs these."""
     exit_code: int | None = None
     limit: Limit | None = None
     stuck_at: Frame | None = None

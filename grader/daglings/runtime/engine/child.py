@@ -7,7 +7,6 @@ import socket
 from collections.abc import Callable, Generator
 from contextlib import suppress
 from datetime import datetime, timedelta
-from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -43,7 +42,7 @@ class Child(Generic[Supervisor]):
         database.disconnect()
         self._channel, far_end = socket.socketpair()
         door, far_door = socket.socketpair()
-        inside = Inside(home, far_end, far_door, _open_descriptors() - {far_end.fileno(), far_door.fileno()})
+        inside = Inside(home, far_end, far_door)
         logger = structlog.wrap_logger(None, processors=[LogCollector(record, home)], logger_name="daglings").bind()
         with far_end, far_door:
             self.supervisor = start(target=lambda: inside.run(work), logger=logger)
@@ -156,8 +155,3 @@ class Child(Generic[Supervisor]):
 
     def _stop(self, limit: Limit) -> None:
         self.record.limit = self.record.limit or limit
-
-
-def _open_descriptors() -> set[int]:
-    folder = Path("/proc/self/fd")
-    return {int(link.name) for link in list(folder.iterdir()) if int(link.name) > 2 and link.exists()}

@@ -9,12 +9,14 @@ import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from types import FrameType
 
 import msgspec
 import time_machine
 from airflow import settings
 from airflow.sdk.execution_time import comms, task_runner
+from structlog import get_logger
 
 from daglings.runtime.engine import notes
 from daglings.runtime.engine.dialing import route_to_api
@@ -26,11 +28,12 @@ from daglings.runtime.sandbox.files import confine_files
 
 
 class Inside:
-    def __init__(self, home: Home, channel: socket.socket, rest_door: socket.socket, inherited: set[int]) -> None:
+    def __init__(self, home: Home, channel: socket.socket, rest_door: socket.socket) -> None:
+        """Made in the run, just before the fork."""
         self.home = home
         self._channel = channel
         self._rest_door = rest_door
-        self._inherited = inherited
+        self._inherited = {each for each in _open_files() if each[0] not in (channel.fileno(), rest_door.fileno())}
 
     def run(self, work: Callable[["Inside"], None]) -> None:
         self._confine()
@@ -68,8 +71,10 @@ class Inside:
     def _confine(self) -> None:
         # Closing would let inherited objects later close numbers that have been reused.
         nowhere = os.open(os.devnull, os.O_RDWR)
-        for descriptor in self._inherited:
-            os.dup2(nowhere, descriptor, inheritable=False)
+        # The collector may since have closed one, and its number may now be one of this process's own channels.
+        for descriptor, _ in self._inherited & _open_files():
+            if descriptor != nowhere:
+                os.dup2(nowhere, descriptor, inheritable=False)
         resources.die_with_parent()
         resources.limit_cpu()
         signal.signal(signal.SIGXCPU, self._out_of_time)
@@ -94,7 +99,11 @@ class Inside:
         config = self.home.root / "config"
         sys.path += [str(config), str(self.home.root / "plugins")]
         if (config / "airflow_local_settings.py").exists():
-            settings.import_local_settings()
+            try:
+                settings.import_local_settings()
+            except Exception:
+                get_logger(logger_name="task").exception("Top level error")
+                sys.exit(1)
 
     def _out_of_time(self, _number: int, frame: FrameType | None) -> None:
         self.tell(notes.OutOfTime(self._where(frame)))
@@ -105,6 +114,15 @@ class Inside:
             if name := self.home.own_file(frame.f_code.co_filename):
                 return Frame(name, line or frame.f_code.co_firstlineno, frame.f_code.co_name)
         return None
+
+
+def _open_files() -> set[tuple[int, int]]:
+    """The number and inode of each descriptor past the standard three."""
+    found = set()
+    for link in list(Path("/proc/self/fd").iterdir()):
+        with suppress(OSError):
+            found.add((int(link.name), os.fstat(int(link.name)).st_ino))
+    return {each for each in found if each[0] > 2}
 
 
 def _check_existence(path: str, *_: object, dir_fd: int | None = None, **__: object) -> None:

@@ -29,6 +29,8 @@ class LogCollector:
         text = str(entry.get("event", ""))
         if (stacks := entry.get("error_detail")) and text.startswith(FAILURES):
             self._record.error = self._record.error or self._error(stacks)
+        elif stacks and text == "Failed to run task callback":
+            self._record.callback_error = self._record.callback_error or self._error(stacks)
         elif text == "Task exited":
             self._record.error = Error("SystemExit", str(entry.get("exit_code")))
         if not text.startswith(("::group::", "::endgroup::")):

@@ -42,6 +42,7 @@ def run_script(shell: Shell, inside: Inside) -> int:
         PATH=f"{home.commands}:{os.environ['PATH']}",
         AIRFLOW__DATABASE__SQL_ALCHEMY_CONN=f"sqlite:///{home.database}",
         AIRFLOW__LOGGING__COLORED_CONSOLE_LOG="False",
+        AIRFLOW__LOGGING__BASE_LOG_FOLDER=str(settings_file.with_name("logs")),
     )
     door, far_end = socket.socketpair(type=socket.SOCK_SEQPACKET)
     if os.fork() == 0:

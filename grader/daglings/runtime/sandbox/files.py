@@ -20,7 +20,8 @@ _SYSTEM = (
     "/bin /sbin /lib /lib64 /usr/bin /usr/sbin /usr/lib /usr/lib64 /usr/libexec /usr/local/bin /usr/local/lib "
     "/usr/share/zoneinfo /usr/share/locale /usr/share/ca-certificates /etc/ssl/certs /etc/ssl/openssl.cnf "
     "/etc/alternatives /etc/ld.so.cache /etc/localtime /etc/timezone /etc/passwd /etc/group /etc/hosts "
-    "/etc/nsswitch.conf /etc/mime.types /etc/os-release /proc /sys/devices/system/cpu /dev/urandom /dev/zero"
+    "/etc/bash.bashrc /etc/nsswitch.conf /etc/mime.types /etc/os-release /proc /sys/devices/system/cpu "
+    "/dev/urandom /dev/zero"
 )
 
 
