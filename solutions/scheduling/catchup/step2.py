@@ -1,0 +1,12 @@
+from datetime import datetime
+
+from airflow.providers.standard.operators.bash import BashOperator
+from airflow.sdk import DAG
+
+with DAG(
+    "water_bills",
+    start_date=datetime(2025, 2, 1),
+    schedule="@monthly",
+    catchup=True,
+):
+    BashOperator(task_id="send_bills", bash_command="echo Sending the bills of {{ ds }}")
