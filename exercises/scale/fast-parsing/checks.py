@@ -1,14 +1,11 @@
-import tomllib
 from datetime import timedelta
-from pathlib import Path
 
 import pytest
 
-from daglings.checks.authoring import Blocked, Scenario, Trigger, Write, count, listed, own_output
+from daglings.checks.authoring import Blocked, Scenario, Timeline, Trigger, Write, count, listed, own_output, own_world
 
 FEED, SYNC, MIRROR = "price_feed", "price_feed_mirror", "work/price_feed_mirror/"
 STORE, FETCHED = "plugins/slow_store.py", "slow_store: fetched "
-WORLD = tomllib.loads(Path(__file__).with_name("exercise.toml").read_text())["world"]
 BEFORE = {
     "dags/stock.py": "days = 7\n",
     "dags/finance/tax.py": "rate = 19\n",
@@ -16,7 +13,7 @@ BEFORE = {
     "dags/finance/sql/tax.sql": "SELECT 1\n",
 }
 CHANGES = {"dags/finance/tax.py": "rate = 21\n", "dags/finance/stock.py": None, "dags/ads/clicks.py": "new = True\n"}
-LATER = timedelta(minutes=5)
+LATER = timedelta(seconds=45)
 
 
 def in_store(files):
@@ -27,14 +24,14 @@ def in_store(files):
 def trials(submission):
     airflow = {
         "scheduled": False,
-        "files": {STORE: WORLD["files"][STORE], **in_store({"prices.csv": "tea,3\n" * 37, **BEFORE})},
+        "files": {STORE: own_world(__file__).files[STORE], **in_store({"prices.csv": "tea,3\n" * 37, **BEFORE})},
         "variables": {"price_feed_currency": "NOK"},
         "connections": {"price_feed_api": {"conn_type": "generic", "host": "feed.example.org"}},
     }
     twice = [Trigger(SYNC), Write(in_store(CHANGES), after=LATER), Trigger(SYNC, after=LATER)]
     return (
         submission.play(Scenario(**airflow, actions=[Trigger(FEED)])),
-        submission.play(Scenario(**airflow, actions=twice, collect=[f"{MIRROR}**/*"])),
+        submission.play(Scenario(**airflow, actions=twice, collect=[f"{MIRROR}**/*"]), show=Timeline()),
     )
 
 

@@ -106,12 +106,14 @@ def test_sensors_fail_with_the_warehouse(nights):
     for (dag_id, attempts), run in zip(sensors_of(night).items(), FAILURES, strict=True):
         state = attempts[-1].state if attempts else "scheduled"
         expected = f"On a night when `{LOAD}` ended as `{run.tasks[LOAD]}`, expected the sensor of `{dag_id}` to fail"
-        assert state != "success", f"{expected}, but it succeeded. Only `success` belongs in `allowed_states`."
+        assert state != "success", (
+            f"{expected}, but it succeeded. Let it watch `{LOAD}`, with only `success` in `allowed_states`."
+        )
         assert state != "skipped", (
             f"{expected}, but it was skipped, and its run looks healthy. Use `failed_states`, without `soft_fail`."
         )
         assert state in ("failed", "up_for_retry"), (
-            f"{expected} at once, but it went on waiting. Tell it that this state means failure."
+            f"{expected} at once, but it went on waiting. Tell it that this state of `{LOAD}` means failure."
         )
     assert not night.attempts(REPORT), (
         f"The sensors failed, but `{REPORT}` ran without its bookings. Keep it after the sensor, with the default "
