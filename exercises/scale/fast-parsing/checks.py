@@ -4,7 +4,7 @@ import pytest
 
 from daglings.checks.authoring import Blocked, Scenario, Timeline, Trigger, Write, count, listed, own_output, own_world
 
-FEED, SYNC, MIRROR = "price_feed", "price_feed_mirror", "work/price_feed_mirror/"
+FEED, SYNC, MIRROR = "cafe_feed", "cafe_feed_mirror", "work/cafe_feed_mirror/"
 STORE, FETCHED = "plugins/slow_store.py", "slow_store: fetched "
 BEFORE = {
     "dags/stock.py": "days = 7\n",
@@ -25,8 +25,8 @@ def trials(submission):
     airflow = {
         "scheduled": False,
         "files": {STORE: own_world(__file__).files[STORE], **in_store({"prices.csv": "tea,3\n" * 37, **BEFORE})},
-        "variables": {"price_feed_currency": "NOK"},
-        "connections": {"price_feed_api": {"conn_type": "generic", "host": "feed.example.org"}},
+        "variables": {"cafe_feed_currency": "NOK"},
+        "connections": {"cafe_feed_api": {"conn_type": "generic", "host": "feed.example.org"}},
     }
     twice = [Trigger(SYNC), Write(in_store(CHANGES), after=LATER), Trigger(SYNC, after=LATER)]
     return (
@@ -59,9 +59,9 @@ def test_parsing_looks_nothing_up(trials):
 def test_tasks_use_the_settings(trials):
     feed, _ = trials
     advice = "Read the host from the connection, inside the task."
-    require_output(feed, "publish_prices", "to feed.example.org", "another host in `price_feed_api`", advice)
+    require_output(feed, "publish_prices", "to feed.example.org", "another host in `cafe_feed_api`", advice)
     advice = "Take it from a template with two pairs of braces, in a string without an `f`."
-    require_output(feed, "announce", "Prices are in NOK", "`price_feed_currency` set to NOK", advice)
+    require_output(feed, "announce", "Prices are in NOK", "`cafe_feed_currency` set to NOK", advice)
 
 
 @pytest.mark.step(2)
@@ -84,7 +84,7 @@ def test_mirror_follows_the_store(trials):
     mirror = {name.removeprefix(MIRROR): text for name, text in sync.finished().files.items()}
     store = {name: text for name, text in (BEFORE | CHANGES).items() if text}
     assert store.keys() <= mirror.keys(), (
-        f"After two runs, expected the store's {len(store)} files in `price_feed_mirror`, but it lacks "
+        f"After two runs, expected the store's {len(store)} files in `cafe_feed_mirror`, but it lacks "
         f"{listed(sorted(store.keys() - mirror.keys()))}, and has {listed(mirror)}. Write each file that `list_dags` "
         "names to `MIRROR / name`, and delete only the others."
     )

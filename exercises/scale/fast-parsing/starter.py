@@ -5,12 +5,12 @@ import slow_store
 from airflow.providers.standard.operators.bash import BashOperator
 from airflow.sdk import DAG, BaseHook, Variable, task
 
-MIRROR = Path("price_feed_mirror")
+MIRROR = Path("cafe_feed_mirror")
 
-host = BaseHook.get_connection("price_feed_api").host
+host = BaseHook.get_connection("cafe_feed_api").host
 prices = slow_store.read("prices.csv").splitlines()
 
-with DAG("price_feed"):
+with DAG("cafe_feed"):
 
     @task
     def publish_prices():
@@ -18,11 +18,11 @@ with DAG("price_feed"):
 
     announce = BashOperator(
         task_id="announce",
-        bash_command=f"echo Prices are in {Variable.get('price_feed_currency')}",
+        bash_command=f"echo Prices are in {Variable.get('cafe_feed_currency')}",
     )
     publish_prices() >> announce
 
-with DAG("price_feed_mirror"):
+with DAG("cafe_feed_mirror"):
 
     @task
     def sync_files():

@@ -5,25 +5,25 @@ import slow_store
 from airflow.providers.standard.operators.bash import BashOperator
 from airflow.sdk import DAG, BaseHook, task
 
-MIRROR = Path("price_feed_mirror")
+MIRROR = Path("cafe_feed_mirror")
 
 prices = slow_store.read("prices.csv").splitlines()
 
-with DAG("price_feed"):
+with DAG("cafe_feed"):
 
     @task
     def publish_prices():
-        host = BaseHook.get_connection("price_feed_api").host
+        host = BaseHook.get_connection("cafe_feed_api").host
         print(f"Published {len(prices)} prices to {host}")
 
     announce = BashOperator(
         task_id="announce",
         bash_command='echo "Prices are in $CURRENCY"',
-        env={"CURRENCY": "{{ var.value.price_feed_currency }}"},
+        env={"CURRENCY": "{{ var.value.cafe_feed_currency }}"},
     )
     publish_prices() >> announce
 
-with DAG("price_feed_mirror"):
+with DAG("cafe_feed_mirror"):
 
     @task
     def sync_files():
