@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from daglings.checks.authoring import Blocked, Scenario, Trigger, Write
+from daglings.checks.authoring import Blocked, Scenario, Trigger, Write, listed
 
 DAG, GRADERS = "booking_checks", "graders_row_counts"
 DATES = [datetime(2025, 5, 9, tzinfo=UTC), datetime(2025, 6, 2, tzinfo=UTC)]
@@ -110,6 +110,10 @@ def test_renders_the_path(used):
 @pytest.mark.step(4)
 def test_checks_each_runs_file(trials, used):
     trial = trials[0]
+    assert "check_bookings" in trial.dag(DAG).tasks, (
+        f"Expected a task `check_bookings` in `{DAG}`, but it has only {listed(trial.dag(DAG).tasks)}. "
+        "Create a `RowCountOperator` with that id inside the `with` block."
+    )
     operator = trial.task(DAG, "check_bookings").operator
     assert operator == "RowCountOperator", f"`check_bookings` is a `{operator}`. Make it a `RowCountOperator`."
     waiting = list(trial.task(DAG, "download_bookings").downstream)

@@ -185,8 +185,10 @@ def test_deletes_old_events(deleting):
 
 @pytest.mark.step(4)
 def test_keeps_transactions_small(nightly):
+    nightly[1].attempt()
+    transactions = [each for attempt in nightly[1].trial.outcome.attempts for each in attempt.transactions]
     for table, noun in (("dag_run", "runs"), ("log", "log rows")):
-        batches = [each.deleted.get(table, 0) for each in nightly[1].attempt().transactions]
+        batches = [each.deleted.get(table, 0) for each in transactions]
         assert max(batches, default=0) <= SIZE, (
             f"With `{BATCH}` set to {SIZE}, one transaction deleted {max(batches)} {noun}. "
             "Limit each delete to the Variable's number of rows, and commit inside the loop."
