@@ -1,0 +1,21 @@
+from airflow.sdk import DAG, task
+
+with DAG("refund_routing", params={"amount": 40}):
+
+    @task
+    def route(params):
+        print(f"A refund of {params['amount']}")
+
+    @task
+    def pay_now():
+        print("Paid")
+
+    @task
+    def ask_manager():
+        print("Sent to a manager")
+
+    @task
+    def tell_customer():
+        print("Your refund is being handled")
+
+    route() >> [pay_now(), ask_manager()] >> tell_customer()
