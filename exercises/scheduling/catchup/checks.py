@@ -6,24 +6,24 @@ from daglings.checks.authoring import Blocked, Scenario, Script, Timeline, Trigg
 
 DAG, TASK = "water_bills", "send_bills"
 NOW = datetime(2025, 6, 18, 9, tzinfo=UTC)
-MONTHS = [datetime(2025, month, 1, tzinfo=UTC) for month in range(2, 7)]
+MONTHS = [datetime(2025, month, 1, tzinfo=UTC) for month in range(3, 7)]
 BILLING = {"*": Script(seconds=600)}
 
 
 @pytest.fixture(scope="module")
 def switched_on(submission):
-    # Five slots for an hour: enough for the five months, and a quick end to a flood of runs.
-    scenario = Scenario(now=NOW, duration=timedelta(hours=1), parallelism=5, scripts=BILLING)
+    # Four slots for an hour: enough for the four months, and a quick end to a flood of runs.
+    scenario = Scenario(now=NOW, duration=timedelta(hours=1), parallelism=4, scripts=BILLING)
     return submission.play(scenario, show=Timeline())
 
 
 @pytest.mark.step(1)
-def test_starts_in_february(switched_on):
+def test_starts_in_march(switched_on):
     dag = switched_on.dag(DAG)
     switched_on.task(DAG, TASK)
-    assert dag.start_date, "`water_bills` has no `start_date`. It should start on 1 February 2025."
+    assert dag.start_date, "`water_bills` has no `start_date`. It should start on 1 March 2025."
     assert dag.start_date == MONTHS[0], (
-        f"Expected the DAG to start at 2025-02-01 00:00 UTC, but when Airflow read the file at {NOW:%F %R}, it "
+        f"Expected the DAG to start at 2025-03-01 00:00 UTC, but when Airflow read the file at {NOW:%F %R}, it "
         f"started at {dag.start_date.astimezone(UTC):%F %R} UTC. Write the date out, as year, month and day: "
         "one that is worked out from the present moves at every reading."
     )
@@ -42,7 +42,7 @@ def test_every_month_gets_a_run(switched_on):
     if dag.catchup:
         advice = 'Keep `schedule="@monthly"`, and let at least one run be active.'
     assert dates == MONTHS, (
-        f"Expected 5 runs, for the first of each month from February to June, but Airflow created "
+        f"Expected 4 runs, for the first of each month from March to June, but Airflow created "
         f"{count(len(dates), 'run')}{f', for {listed(str(date.date()) for date in dates)}' if dates else ''}. {advice}"
     )
     switched_on.succeeded(TASK)

@@ -5,7 +5,7 @@ from airflow.sdk import DAG
 
 with DAG(
     "water_bills",
-    start_date=datetime(2025, 2, 1),
+    start_date=datetime(2025, 3, 1),
     schedule="@monthly",
 ):
     BashOperator(task_id="send_bills", bash_command="echo Sending the bills of {{ ds }}")

@@ -3,7 +3,7 @@ from airflow.sdk import CronTriggerTimetable, dag, task
 
 
 @dag(
-    start_date=pendulum.datetime(2025, 2, 1, tz="UTC"),
+    start_date=pendulum.datetime(2025, 3, 1, tz="UTC"),
     schedule=CronTriggerTimetable("0 0 1 * *", timezone="UTC"),
     catchup=True,
     max_active_runs=2,
