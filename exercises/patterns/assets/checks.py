@@ -17,8 +17,8 @@ def trials(submission):
         return submission.play(Scenario(now=NOW, actions=actions, scripts=scripts, queries=EVENTS), show=Timeline())
 
     return (
-        play("price_feed", "stock_feed", {}),
-        play("stock_feed", "price_feed", {"*.publish_prices": Script(states=("failed",))}),
+        play("price_import", "stock_import", {}),
+        play("stock_import", "price_import", {"*.publish_prices": Script(states=("failed",))}),
     )
 
 
@@ -63,18 +63,18 @@ def runs(trial, dag_id):
 
 @pytest.mark.step(1)
 def test_announces_only_published_prices(good_day, bad_day):
-    assert PRICES not in announced(bad_day, "price_feed"), (
+    assert PRICES not in announced(bad_day, "price_import"), (
         f"The grader made `publish_prices` fail, but `{PRICES}` was announced all the same. "
         "An event comes from each task that has the asset in its `outlets`: give it to `publish_prices` alone."
     )
-    assert_announces(good_day, "price_feed", "publish_prices", PRICES)
+    assert_announces(good_day, "price_import", "publish_prices", PRICES)
 
 
 @pytest.mark.step(2)
 def test_alerts_follow_the_prices(good_day):
     found = runs(good_day, "price_alerts")
-    if PRICES not in announced(good_day, "price_feed"):
-        raise Blocked(f"This cannot be judged until `price_feed` announces `{PRICES}` (step 1).")
+    if PRICES not in announced(good_day, "price_import"):
+        raise Blocked(f"This cannot be judged until `price_import` announces `{PRICES}` (step 1).")
     assert len(found) == 1 and found[0].run_after < NOW + LATER, (
         f"`{PRICES}` was updated once, so `price_alerts` should run once, straight away, but it had "
         f"{count(len(found), 'run')}{', after the stock came' if len(found) == 1 else ''}. "
@@ -105,19 +105,19 @@ def test_alerts_name_their_moment(good_day):
 
 @pytest.mark.step(4, points=1)
 def test_announces_the_stock(good_day):
-    assert_announces(good_day, "stock_feed", "publish_stock", STOCK)
+    assert_announces(good_day, "stock_import", "publish_stock", STOCK)
 
 
 @pytest.mark.step(4)
 def test_catalogue_waits_for_both(good_day, bad_day):
     found = runs(good_day, "shop_catalogue")
-    if PRICES not in announced(good_day, "price_feed"):
-        raise Blocked(f"This cannot be judged until `price_feed` announces `{PRICES}` (step 1).")
+    if PRICES not in announced(good_day, "price_import"):
+        raise Blocked(f"This cannot be judged until `price_import` announces `{PRICES}` (step 1).")
     advice = "Put both assets in a list, or join them with `&`: `|` means either, and Python's `and` keeps only one."
     assert all(run.run_after >= NOW + LATER for run in found), (
         f"`shop_catalogue` ran as soon as the prices came, 10 minutes before the stock. {advice}"
     )
-    assert PRICES in announced(bad_day, "price_feed") or not runs(bad_day, "shop_catalogue"), (
+    assert PRICES in announced(bad_day, "price_import") or not runs(bad_day, "shop_catalogue"), (
         f"On a day when the stock came but the prices failed, `shop_catalogue` still ran. {advice}"
     )
     assert found, (

@@ -1,6 +1,6 @@
 from airflow.sdk import DAG, Asset, task
 
-with DAG("price_feed"):
+with DAG("price_import"):
 
     @task
     def download_prices():
@@ -12,7 +12,7 @@ with DAG("price_feed"):
 
     download_prices() >> publish_prices()
 
-with DAG("stock_feed"):
+with DAG("stock_import"):
 
     @task
     def publish_stock():

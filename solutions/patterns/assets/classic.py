@@ -10,10 +10,10 @@ def feed(kind):
     return Asset(name=f"supplier_{kind}", uri=f"file:///supplier/{kind}.csv")
 
 
-with DAG("price_feed"):
+with DAG("price_import"):
     bash("download_prices") >> bash("publish_prices", outlets=[feed("prices")])
 
-with DAG("stock_feed"):
+with DAG("stock_import"):
     bash("publish_stock", outlets=[feed("stock")])
 
 with DAG("price_alerts", schedule=feed("prices")):

@@ -2,7 +2,7 @@ from airflow.sdk import DAG, Asset, task
 
 prices = Asset("supplier_prices")
 
-with DAG("price_feed"):
+with DAG("price_import"):
 
     @task
     def download_prices():
@@ -14,7 +14,7 @@ with DAG("price_feed"):
 
     download_prices() >> publish_prices()
 
-with DAG("stock_feed"):
+with DAG("stock_import"):
 
     @task
     def publish_stock():

@@ -3,7 +3,7 @@ from airflow.sdk import DAG, Asset, task
 prices = Asset("supplier_prices")
 stock = Asset("supplier_stock")
 
-with DAG("price_feed"):
+with DAG("price_import"):
 
     @task
     def download_prices():
@@ -15,7 +15,7 @@ with DAG("price_feed"):
 
     download_prices() >> publish_prices()
 
-with DAG("stock_feed"):
+with DAG("stock_import"):
 
     @task(outlets=[stock])
     def publish_stock():
