@@ -1,6 +1,6 @@
 """What the processes that run learner code report."""
 
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 from daglings.runtime.client import Playing
 from daglings.runtime.scenario import Scenario, Trigger
@@ -19,6 +19,12 @@ def test_an_error_in_the_local_settings_is_reported():
     outcome = Playing(Scenario(files={SETTINGS: "\ndef broken(:", "dags/one.py": DAG.format(1)})).outcome
     error = outcome.parses["one.py"].error
     assert (error.type, error.frames[-1].file, error.frames[-1].line) == ("SyntaxError", "airflow_local_settings.py", 2)
+
+
+def test_triggers_at_one_moment_each_make_a_run():
+    actions = [Trigger("number_1", datetime(2025, 1, day, tzinfo=UTC)) for day in (1, 2, 3)]
+    outcome = Playing(Scenario(files={"dags/one.py": DAG.format(1)}, actions=actions)).outcome
+    assert ([run.logical_date.day for run in outcome.runs], outcome.refusals) == ([1, 2, 3], [])
 
 
 def test_bash_starts_cleanly_and_a_callbacks_error_is_kept_apart():

@@ -6,9 +6,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from daglings.runtime import limits
+from daglings.runtime import client, limits
 from daglings.runtime.client import Playing
 from daglings.runtime.scenario import PastRun, Probe, Query, Scenario
+from daglings.warm import service
 
 HISTORY = [
     PastRun("sales", datetime(2025, 1, day, tzinfo=UTC), {"load": state}, state)
@@ -50,10 +51,10 @@ def result(code, **fields):
     return probe.result
 
 
-@pytest.mark.parametrize("client", CLIENTS)
-def test_ordinary_clients_get_a_token(client):
+@pytest.mark.parametrize("library", CLIENTS)
+def test_ordinary_clients_get_a_token(library):
     elsewhere = {"api": {"host": "http://airflow.test:9090", "login": "robot", "password": "other"}}
-    assert result(CLIENTS[client], connections=elsewhere)["access_token"].count(".") == 2
+    assert result(CLIENTS[library], connections=elsewhere)["access_token"].count(".") == 2
 
 
 def test_a_wrong_password_or_token_is_refused():
@@ -144,3 +145,27 @@ def test_other_addresses_stay_refused(module, family, kind, host, tmp_path):
         code = f"import {module} as s\nraw = s.socket(s.{family}, s.{kind})\nraw.connect({address!r})\nraw.send(b'hi')"
         assert play(code, connections=same_port).probes["probe"].error.type == "PermissionError"
         assert not select.select([server], [], [], 0)[0]
+
+
+UNCONFINED = """
+from daglings.runtime.sandbox import files, syscalls
+files.landlock_abi = lambda: 0
+syscalls.filters = dict
+import daglings.runtime.engine.__main__
+"""
+
+
+def test_the_service_needs_no_help_from_the_kernel(monkeypatch, tmp_path):
+    """A warm process that finds neither Landlock nor seccomp."""
+    (tmp_path / "unconfined.py").write_text(UNCONFINED)
+    clean = service._clean_environment()
+    monkeypatch.setattr(service, "_clean_environment", lambda: clean | {"PYTHONPATH": str(tmp_path)})
+    monkeypatch.setattr(client, "AIRFLOW", service.Service("unconfined", "unconfined"))
+    try:
+        assert result(f"result = open({str(tmp_path / 'unconfined.py')!r}).read()") == UNCONFINED
+        assert "access_token" in result(CLIENTS["requests"])
+        with socket.create_server(("127.0.0.1", 0)) as server:
+            probe = play(f"socket.create_connection({server.getsockname()!r})").probes["probe"]
+            assert probe.error.type == "PermissionError"
+    finally:
+        client.AIRFLOW.stop()

@@ -37,7 +37,7 @@ class Reading(msgspec.Struct):
     renamed: dict[str, str]
     """Old names in the file that still work, with the new name of each."""
     ignored: dict[str, str | None]
-    """Options in the file that Airflow never reads, each with a real option of the same key if there is one."""
+    """Options in the file that Airflow never reads, each with the real option that it resembles, if any."""
 
 
 class Config:
@@ -71,6 +71,13 @@ class Config:
                 f"Airflow needs {KINDS.get(kind, 'a value')} for {shown(option)}, but reads {text[:100]!r}, "
                 f"and would stop with an error. {advice}"
             )
+
+    def ignored_for(self, *options: str) -> str:
+        """A sentence about a line that was probably meant to set one of these, or nothing."""
+        for stray, real in self.reading.ignored.items():
+            if real in options and real not in self.reading.written:
+                return f" Airflow ignores your {shown(stray)}: the option is {shown(real)}."
+        return ""
 
     def measured(self) -> Any:
         """The experiment's `result`."""

@@ -19,6 +19,8 @@ AIRFLOW_CHATTER = (
     "Done. Returned",
     "Pushing xcom",
     "Loaded airflow_local_settings",
+    "Top level error",
+    "Failed to serialize DAG",
 )
 
 LIMITS: dict[Limit, str] = {

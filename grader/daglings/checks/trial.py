@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 
 from daglings.checks.diagnoses import Explainer
+from daglings.checks.rest_errors import rest_error
 from daglings.checks.scenes import Picture
 from daglings.checks.verdicts import Verdict
 from daglings.runtime.client import Playing
@@ -64,6 +65,16 @@ class Trial:
         found = f"its tasks are {listed(tasks)}" if tasks else "it has no tasks"
         raise Verdict(f"Expected a task with the id `{task_id}` in `{dag_id}`, but {found}. {advice}")
 
+    def after(self, dag_id: str, task_id: str) -> set[str]:
+        """Every task that the arrows lead to from this one."""
+        found: set[str] = set()
+        ahead = list(self.task(dag_id, task_id).downstream)
+        while ahead:
+            if (name := ahead.pop()) not in found:
+                found.add(name)
+                ahead += self.task(dag_id, name).downstream
+        return found
+
     def finished(self) -> Outcome:
         """The file loaded, if it is a DAG file, and no limit cut the scenario short."""
         if f"dags/{self._file}" in self.scenario.files:
@@ -86,6 +97,12 @@ class Trial:
         if attempts and all(attempt.state == "success" for attempt in last_attempts) and set(states) == {"success"}:
             return list(last_attempts)
         raise self.explain.task_failure(task_id, outcome)
+
+    def api_accepted(self, task_id: str) -> list[Attempt]:
+        """As `succeeded`, and no task ended on a request that the REST API turned down."""
+        for problem in filter(None, map(rest_error, self.finished().attempts)):
+            raise Verdict(problem)
+        return self.succeeded(task_id)
 
     def all_succeeded(self) -> Outcome:
         """There were runs, and every task in them succeeded or was skipped."""

@@ -2,6 +2,8 @@
 
 import os
 import warnings
+from collections.abc import Iterable
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -41,23 +43,27 @@ def describe(parser: AirflowConfigParser, wanted: list[str]) -> dict[str, Any]:
     for name in dict.fromkeys([*wanted, *(name for name in written if name in known)]):
         section, key = name.split(".", 1)
         convert = {"integer": parser.getint, "boolean": parser.getboolean, "float": parser.getfloat}
+        # Airflow's own description calls some switches strings.
+        kind = "boolean" if known[name]["default"] in ("True", "False") else known[name]["type"]
         text = parser.get(section, key)
         try:
             is_unset = not text and not known[name]["default"]
-            values[name] = None if is_unset else convert.get(known[name]["type"], parser.get)(section, key)
+            values[name] = None if is_unset else convert.get(kind, parser.get)(section, key)
         except Exception:  # Airflow raises several kinds.
-            unreadable[name] = (text, known[name]["type"])
+            unreadable[name] = (text, kind)
     return {
         "values": values,
         "unreadable": unreadable,
         "written": written,
         "renamed": {name: renamed[name] for name in written if name in renamed},
-        "ignored": {
-            name: next((real for real in known if real.split(".")[1] == name.split(".")[-1].lower()), None)
-            for name in written
-            if name not in {*known, *renamed, *secret}
-        },
+        "ignored": {name: _nearest(name, known) for name in written if name not in {*known, *renamed, *secret}},
     }
+
+
+def _nearest(name: str, known: Iterable[str]) -> str | None:
+    by_key = {option.partition(".")[2]: option for option in reversed(list(known))}
+    near = get_close_matches(name.partition(".")[2].lower(), by_key, n=1, cutoff=0.75)
+    return by_key[near[0]] if near else None
 
 
 def metadata_engine(parser: AirflowConfigParser) -> Engine:

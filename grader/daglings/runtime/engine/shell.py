@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from airflow import configuration, logging_config
+from airflow.sdk.execution_time import task_runner
 
 from daglings.runtime.engine import notes
 from daglings.runtime.engine.home import Home
@@ -34,6 +35,7 @@ def install_commands(home: Home) -> None:
 
 def run_script(shell: Shell, inside: Inside) -> int:
     home = inside.home
+    del task_runner.SUPERVISOR_COMMS  # With it, Airflow would take itself for a task.
     settings_file = Path(os.environ["AIRFLOW_HOME"], "airflow.cfg")
     settings_file.touch()
     configuration.AIRFLOW_CONFIG = str(settings_file)

@@ -1,6 +1,7 @@
 """One scenario's files, database and clock, and the outcome so far."""
 
 import json
+from collections import Counter
 from datetime import UTC, datetime, time
 
 from airflow.api.common.trigger_dag import trigger_dag
@@ -28,6 +29,7 @@ class World:
         self.clock = Clock(scenario.now)
         self.outcome = Outcome()
         self.pending = sorted(scenario.actions, key=lambda action: action.after)
+        self._triggered: Counter[tuple[str, datetime]] = Counter()
 
     def parse(self, files: list[str]) -> None:
         """Takes paths in the home, and leaves out those that are not Python files under `dags/`."""
@@ -73,9 +75,13 @@ class World:
             case asked.Trigger() | asked.Backfill() if action.dag_id not in self.outcome.dags:
                 pass  # The check reports the missing DAG.
             case asked.Trigger():
+                # A run's id is made from the time, and our clock stands still.
+                earlier = self._triggered[action.dag_id, self.clock.now]
+                self._triggered[action.dag_id, self.clock.now] += 1
                 trigger_dag(
                     action.dag_id,
                     triggered_by=DagRunTriggeredByType.UI,
+                    run_id=f"manual__{self.clock.now.isoformat()}_{earlier}" if earlier else None,
                     logical_date=action.logical_date,
                     conf=action.conf,
                 )
