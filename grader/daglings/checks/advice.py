@@ -69,6 +69,11 @@ ADVICE = {
     r"FOREIGN KEY constraint failed": (
         "Other rows still refer to what you are deleting. Delete only what the lesson names."
     ),
+    r"<function .* is not a valid schedule": "`schedule` got a function. Call it, and pass what it returns.",
+    r"AirflowTimetableInvalid": (
+        "`schedule` is neither a preset nor a cron expression. A preset begins with `@`. Cron has five fields: "
+        "minute (0-59), hour (0-23), day of the month, month and day of the week."
+    ),
     r"Cycle detected": "Following the arrows leads back to that task, so it could never start. Remove one of them.",
     r"Task id '(.*?)' has already been added": r"Two tasks have the id `\1`. Each needs its own.",
     r"for (?:>>|<<): 'list' and 'list'": (
@@ -88,6 +93,13 @@ ADVICE = {
     ),
     r"Invalid arguments were passed to (\w+)": (
         r"`\1` has no argument of that name. Check its spelling, and whether it belongs to the DAG instead."
+    ),
+    r"Use keyword arguments when initializing|missing keyword arguments?": (
+        'An operator takes its arguments by name, as in `task_id="..."`. Name each, and leave out none that it needs.'
+    ),
+    r"missing required argument\(s\)": (
+        "The call of a function with `@task` needs a value for each parameter. Those that Airflow fills in, "
+        "such as `run_id`, go last in the `def`, and stay out of the call."
     ),
     r"trigger_rule must be one of.*received '(.*?)'": r"`\1` is not a trigger rule. Choose one from that list.",
     r"Cannot serialize object of type <class '(?:[\w.]+\.)?(\w+)'": (
@@ -114,8 +126,8 @@ ADVICE = {
         "the lesson's connection: given an unknown path, SQLite creates an empty one."
     ),
     r'OperationalError: .*(?:near ".*": syntax error|unrecognized token)': (
-        "The database cannot read that SQL. If you pasted a value into it, a quote in the value may have ended the "
-        "text early: pass values as parameters instead. Otherwise, look for a typing mistake there."
+        "The database cannot read the SQL at that point. A date or text pasted into it, even by a template, needs "
+        "quotes around it, and a quote inside it ends it early. Pass values as parameters, which avoids both."
     ),
     r"\d+ values for \d+ columns|has \d+ columns but \d+ values": (
         "The number of values in a row must match the columns that you insert into. Name the same ones on both sides."
