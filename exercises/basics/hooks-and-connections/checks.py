@@ -36,6 +36,9 @@ def nights(submission):
 
 
 def require_exact_copy(night, advice):
+    assert list(night.dag(DAG).tasks) != ["count_members"], (
+        f"`{DAG}` has no task `copy_members` yet. Add it beside `count_members`, and call it inside the DAG."
+    )
     night.task(DAG, "copy_members")
     night.succeeded("copy_members")
     rows, desk = night.outcome.rows, night.outcome.rows_before["desk"]

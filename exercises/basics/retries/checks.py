@@ -1,15 +1,12 @@
 import json
-import tomllib
 from datetime import timedelta
 from itertools import pairwise
-from pathlib import Path
 
 import pytest
 
-from daglings.checks.authoring import Blocked, Scenario, Timeline, count
+from daglings.checks.authoring import Blocked, Timeline, count, own_world
 
 DAG, FETCH, PUBLISH = "tide_forecast", "fetch_tides", "publish_tides"
-SERVICES = tomllib.loads(Path(__file__).with_name("exercise.toml").read_text())["world"]["files"]
 OUTAGES = {FETCH: {"download": 99}, PUBLISH: {"download": 1, "website": 99}}
 PAGES = "work/harbour_pages.txt"
 
@@ -19,10 +16,10 @@ def outages(submission):
     """By the task whose service stays down."""
     return {
         task_id: submission.play(
-            Scenario(
+            own_world(
+                __file__,
                 latest_midnight=True,
                 duration=timedelta(days=7),
-                files=SERVICES,
                 variables={"harbour_outage": json.dumps(outage)},
                 collect=[PAGES],
             ),

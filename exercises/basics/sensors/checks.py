@@ -31,6 +31,7 @@ def minutes_until(trial, moment):
 
 
 def sensor_state(trial):
+    assert list(trial.dag(DAG).tasks) != [LOAD], f"`{DAG}` has no sensor yet. Add one with the id `{SENSOR}`."
     trial.task(DAG, SENSOR)
     return next((run.states.get(SENSOR) for run in trial.finished().runs if run.dag_id == DAG), None)
 
@@ -38,11 +39,12 @@ def sensor_state(trial):
 @pytest.mark.step(1)
 def test_loads_at_the_first_poke_after_the_file_arrives(mornings):
     late, never = mornings
+    state = sensor_state(late)
     late.task(DAG, LOAD)
     assert late.task(DAG, SENSOR).downstream, (
         f"Nothing waits for `{SENSOR}`, so `{LOAD}` starts at once. Draw an arrow from the sensor to it."
     )
-    assert sensor_state(late) not in ("running", "up_for_reschedule", "deferred"), (
+    assert state not in ("running", "up_for_reschedule", "deferred"), (
         "flower_prices.csv arrived after 2.5 minutes, but after 25 the sensor was still waiting. "
         "Check the file's name, and that `poke_interval` is 10 minutes."
     )

@@ -1,14 +1,11 @@
 import json
-import tomllib
 from datetime import UTC, datetime
-from pathlib import Path
 
 import pytest
 
-from daglings.checks.authoring import Scenario, Trigger, listed, own_output
+from daglings.checks.authoring import Trigger, listed, own_output, own_world
 
 DAG = "bird_survey"
-ARCHIVE = tomllib.loads(Path(__file__).with_name("exercise.toml").read_text())["world"]["files"]
 BIRDS = {"scheduled": 2460, "manual": 1337}
 LARGEST_XCOM = 1000
 SHELL_CHATTER = ("Running command", "Output:", "Command exited")
@@ -18,7 +15,7 @@ SHELL_CHATTER = ("Running command", "Output:", "Command exited")
 def survey(submission):
     """Two runs of the same day, at the same time."""
     second = Trigger(DAG, datetime(2025, 6, 18, 0, 4, tzinfo=UTC), {"sightings": BIRDS["manual"]})
-    return submission.play(Scenario(latest_midnight=True, files=ARCHIVE, actions=[second]))
+    return submission.play(own_world(__file__, latest_midnight=True, actions=[second]))
 
 
 def pushed(survey, task_id):
