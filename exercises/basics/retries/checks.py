@@ -3,6 +3,7 @@ from datetime import timedelta
 from itertools import pairwise
 
 import pytest
+from msgspec.structs import replace
 
 from daglings.checks.authoring import Blocked, Timeline, count, own_world
 
@@ -74,11 +75,12 @@ def test_pages_once_for_the_last_failure(outages):
     for task_id, outage in outages.items():
         if task_id == PUBLISH and all(each.state != "success" for each in outage.attempts(FETCH)):
             raise Blocked("This cannot be judged until `fetch_tides` can recover (step 1).")
-        log = failed_tries(outage, task_id)[-1].log
+        last = failed_tries(outage, task_id)[-1]
         pages = outage.outcome.files.get(PAGES, "").splitlines()
-        assert pages or not any(line.text.startswith("Failed to run task callback") for line in log), (
-            f"`{task_id}` failed for good, but its callback raised an error, so nobody was paged. It must be a "
-            'function with one parameter, the context, in which `context["ti"].task_id` is the id.'
+        assert pages or not last.callback_error, outage.explain.crash(
+            f"The callback of `{task_id}`",
+            replace(last, error=last.callback_error),
+            'So nobody was paged. A callback takes one argument, the context: `context["ti"].task_id` is the id.',
         )
         assert pages, (
             f"`{task_id}` failed for good, but nobody was paged. Give both tasks an `on_failure_callback` that "

@@ -151,7 +151,7 @@ ADVICE = {
         "It ran out of memory. Look for a list or a string that keeps growing, or for too many threads."
     ),
     r"File too large": "It wrote a file larger than the grader allows. Look for a loop that keeps writing.",
-    r"Operation not permitted|(?<!bashrc: )Permission denied|name resolution": (
+    r"Operation not permitted|Permission denied|name resolution": (
         "Graded code has no network, and can touch only the files that its lesson names."
     ),
 }
