@@ -74,6 +74,12 @@ ADVICE = {
         "`schedule` is neither a preset nor a cron expression. A preset begins with `@`. Cron has five fields: "
         "minute (0-59), hour (0-23), day of the month, month and day of the week."
     ),
+    r"Strings must be encoded before hashing": "`hashlib` takes bytes. Call `.encode()` on the text.",
+    r"Unknown priority strategy": "`weight_rule` takes `downstream`, `upstream` or `absolute`.",
+    r"unmappable return type": (
+        "A task that others expand over must return a list or a dictionary. Build a real list of plain values."
+    ),
+    r"must contain only valid task_ids": "A branch task returns task ids as text, spelt as in the DAG, or `None`.",
     r"Cycle detected": "Following the arrows leads back to that task, so it could never start. Remove one of them.",
     r"Task id '(.*?)' has already been added": r"Two tasks have the id `\1`. Each needs its own.",
     r"for (?:>>|<<): 'list' and 'list'": (
@@ -88,7 +94,7 @@ ADVICE = {
         "Arrows join tasks, and one side of this arrow is something else. Use the variable that holds the operator, "
         "or the call of a function with `@task`."
     ),
-    r"DAG.__init__.* argument '(retries|retry_delay|trigger_rule|owner|pool|queue|execution_timeout)'": (
+    r"DAG.__init__.* argument '(retries|retry_delay|trigger_rule|owner|pool\w*|queue|\w*weight\w*)'": (
         r"`\1` belongs to tasks, not to the DAG. Give it to a task, or to all of them through `default_args`."
     ),
     r"Invalid arguments were passed to (\w+)": (
