@@ -1,8 +1,10 @@
+import io
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -74,9 +76,39 @@ def in_the_task(cleanup):
     return lambda line: cleanup.solution().replace(start, f"{start}    {line}\n")
 
 
-def daglings(*arguments, cwd=None, env=None, **options):
-    command = [*DAGLINGS, *map(str, arguments)]
-    variables = os.environ | (env or {})
-    return subprocess.run(
-        command, cwd=cwd or Path(tempfile.gettempdir()), env=variables, capture_output=True, text=True, **options
-    )
+@pytest.fixture
+def fresh_grader():
+    """Environment variables under which commands get warm processes of their own."""
+    variables = {"TMPDIR": tempfile.mkdtemp(prefix="dg-")}
+    yield variables
+    daglings("stop", env=variables)
+    shutil.rmtree(variables["TMPDIR"], ignore_errors=True)
+
+
+def without(feature):
+    return [sys.executable, str(Path(__file__).with_name("without.py")), feature]
+
+
+def daglings(*arguments, cwd=None, env=None, through=(), **options):
+    command = [*through, *DAGLINGS, *map(str, arguments)]
+    place, variables = cwd or tempfile.gettempdir(), os.environ | (env or {})
+    return subprocess.run(command, cwd=place, env=variables, capture_output=True, text=True, **options)
+
+
+def write_files(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return folder
+
+
+def zipped(files):
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in files.items():
+            archive.writestr(name, data)
+    return content.getvalue()
+
+
+def right_answers(quiz):
+    return "\n".join([f"[{quiz.id}]", *(f'{each.id} = "{",".join(each.key)}"' for each in quiz.questions), ""])

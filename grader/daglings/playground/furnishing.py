@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from daglings.checks.worlds import world_of
 from daglings.course.model import Exercise
 from daglings.documents import write_whole
-from daglings.runtime.scenario import PastRun, Scenario
+from daglings.runtime.scenario import METADATA, PastRun, Scenario
 from daglings.runtime.seed import seed
 from daglings.workspace.folder import Workspace
 
@@ -26,6 +26,7 @@ for dag_id, task_ids in {SAMPLE_DAGS!r}.items():
     with DAG(dag_id, tags=["sample"], doc_md=__doc__):
         chain(*(EmptyOperator(task_id=task_id) for task_id in task_ids))
 '''
+SETTINGS_FILE = "airflow_local_settings.py"  # Never a DAG file. A learner's would judge every DAG here.
 LOCAL_SETTINGS = """\
 import sqlite3
 
@@ -39,7 +40,7 @@ def cascade_as_a_database_server_would(connection, _):
 """
 
 
-def furnish(workspace: Workspace, home: Path) -> dict[str, str]:
+def furnish(workspace: Workspace, home: Path, rest_login: dict[str, str]) -> dict[str, str]:
     """Returns the environment variables that the worlds ask for. Only the history and connections are renewed."""
     exercises = [item for item in workspace.course.items if isinstance(item, Exercise)]
     for folder in ("dags", "work"):
@@ -47,12 +48,14 @@ def furnish(workspace: Workspace, home: Path) -> dict[str, str]:
     for link in filter(Path.is_symlink, (home / "dags").iterdir()):
         link.unlink()
     for exercise in exercises:
-        if exercise.suffix == ".py":
+        if exercise.suffix == ".py" and exercise.file != SETTINGS_FILE:
             (home / "dags" / exercise.file).symlink_to(workspace.file(exercise))
     write_whole(home / "dags" / "sample_history.py", SAMPLE_FILE.encode())
-    write_whole(home / "config" / "airflow_local_settings.py", LOCAL_SETTINGS.encode())
+    write_whole(home / "config" / SETTINGS_FILE, LOCAL_SETTINGS.encode())
     variables: dict[str, str] = {}
-    for world in (Scenario(history=_history()), *(world_of(exercise, home) for exercise in exercises)):
+    for world in (Scenario(history=sample_history()), *(world_of(exercise, home) for exercise in exercises)):
+        if world.rest_connection:
+            world.connections = {**world.connections, world.rest_connection: rest_login}
         _add(world, home)
         variables |= world.environment
     return variables
@@ -73,12 +76,16 @@ def _add(world: Scenario, home: Path) -> None:
         world,
         variables={key: value for key, value in world.variables.items() if key not in keys},
         pools={name: slots for name, slots in world.pools.items() if name not in pools},
-        databases={name: "" if (home / f"work/{name}.db").exists() else sql for name, sql in world.databases.items()},
+        databases={
+            name: "" if (home / f"work/{name}.db").exists() else sql
+            for name, sql in world.databases.items()
+            if name != METADATA
+        },
     )
     seed(home / "airflow.db", home / "work", new_parts)
 
 
-def _history() -> list[PastRun]:
+def sample_history() -> list[PastRun]:
     half_a_day_ago = datetime.now(UTC).replace(minute=0, second=0, microsecond=0) - timedelta(hours=12)
     return [
         PastRun(dag_id, half_a_day_ago - timedelta(days=age), dict.fromkeys(task_ids, "success"))

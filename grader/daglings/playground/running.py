@@ -130,7 +130,8 @@ def _start(running: Playground, workspace: Workspace) -> None:
     (home / "work").mkdir(exist_ok=True)
     if airflow("db", "migrate").wait():
         raise DaglingsError(f"Airflow could not set up its database. The log is {home / 'db.log'}")
-    variables |= furnish(workspace, home)
+    rest_login = {"host": f"http://{HOST}:{running.port}", "login": USER, "password": running.password}
+    variables |= furnish(workspace, home, rest_login)
     running.processes = {name: airflow(name, *arguments) for name, arguments in COMPONENTS.items()}
     deadline = time.monotonic() + START_SECONDS
     while not running.is_healthy():

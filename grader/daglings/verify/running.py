@@ -19,8 +19,8 @@ def all_claims(course: Course, items: list[Item]) -> list[Claim]:
     ]
 
 
-def problems(claims: list[Claim]) -> Iterator[tuple[Claim, str | None]]:
-    pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
+def problems(claims: list[Claim], *, one_by_one: bool = False) -> Iterator[tuple[Claim, str | None]]:
+    pool = ThreadPoolExecutor(1 if one_by_one else len(os.sched_getaffinity(0)))
     try:
         yield from zip(claims, pool.map(Claim.problem, claims), strict=True)
     finally:
