@@ -70,12 +70,7 @@ def test_only_the_task_locks_the_door(evenings):
 
 @pytest.mark.step(3)
 def test_locks_up_last(evenings):
-    evening = evenings[0]
-
-    def leads_to_lock_up(task_id):
-        return task_id == "lock_up" or any(map(leads_to_lock_up, evening.task(DAG, task_id).downstream))
-
     for task_id in ("count_orders", "add_up_takings"):
-        assert leads_to_lock_up(task_id), (
+        assert "lock_up" in evenings[0].after(DAG, task_id), (
             f"`lock_up` does not wait for `{task_id}`, so the door may be locked first. Join them with `>>`."
         )

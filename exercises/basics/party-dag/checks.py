@@ -23,18 +23,12 @@ def require_tasks(party, *wanted):
     )
 
 
-def after(party, task_id):
-    """Every task that the arrows lead to."""
-    direct = party.task(DAG, task_id).downstream
-    return {*direct, *(later for name in direct for later in after(party, name))}
-
-
 def require_order(party, first, then):
     require_tasks(party, "pick_date", *JOBS, "shout_surprise")
-    assert first not in after(party, then), (
+    assert first not in party.after(DAG, then), (
         f"Expected `{then}` to wait for `{first}`, but it is the other way round. In `a >> b`, `a` runs first."
     )
-    assert then in after(party, first), (
+    assert then in party.after(DAG, first), (
         f"Expected `{then}` to wait for `{first}`, but no arrows lead from `{first}` to it. Join them with `>>`."
     )
     starts = dict(party.all_succeeded().rows["starts"])
@@ -54,7 +48,7 @@ def test_the_jobs_wait_for_the_date_only(party):
     for job in JOBS:
         require_order(party, "pick_date", job)
     for one, other in permutations(JOBS, 2):
-        assert other not in after(party, one), (
+        assert other not in party.after(DAG, one), (
             f"Expected the three jobs to run side by side, but `{other}` waits for `{one}`. "
             "Draw no arrows between them: put them in a list."
         )
@@ -69,7 +63,7 @@ def test_the_surprise_waits_for_every_job(party):
 @pytest.mark.step(4, needs=[1])
 def test_the_pizza_follows_the_replies(party):
     require_tasks(party, "count_replies", "order_pizza")
-    assert "invite_guests" not in after(party, "order_pizza"), (
+    assert "invite_guests" not in party.after(DAG, "order_pizza"), (
         "The cycle is gone, but the pizza is now ordered before anyone is invited, so nobody knows how much to order. "
         "Put back the arrow that you removed, and give up the one that is only nice to have."
     )

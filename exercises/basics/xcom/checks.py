@@ -34,15 +34,10 @@ def shared_a_file(survey):
     return names.get("manual") == names.get("scheduled") and counts.get("manual") == counts.get("scheduled")
 
 
-def began_too_soon(survey, task_id, source):
-    survey.task(DAG, task_id)
-    ends = {attempt.run_id: attempt.ended for attempt in survey.succeeded(source)}
-    return any(attempt.started <= ends[attempt.run_id] for attempt in survey.attempts(task_id))
-
-
 @pytest.mark.step(1)
 def test_the_count_comes_from_the_download(survey):
-    assert not began_too_soon(survey, "count_birds", "download"), (
+    survey.task(DAG, "count_birds")
+    assert "count_birds" in survey.after(DAG, "download"), (
         "`count_birds` does not wait for `download`. Pass it the result of `download`, which also draws the arrow."
     )
     counts = counted(survey)
@@ -76,7 +71,8 @@ def test_only_a_name_is_passed(survey):
 
 @pytest.mark.step(3, needs=[1])
 def test_announces_the_count_of_its_own_run(survey):
-    assert not began_too_soon(survey, "announce", "count_birds"), (
+    survey.task(DAG, "announce")
+    assert "announce" in survey.after(DAG, "count_birds"), (
         "`announce` does not wait for `count_birds`, so it pulls before there is a value. Join them with `>>`."
     )
     counts = counted(survey)
