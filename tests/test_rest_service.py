@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from daglings.checks.rest_errors import rest_error
 from daglings.runtime import client, limits
 from daglings.runtime.client import Playing
 from daglings.runtime.scenario import PastRun, Probe, Query, Scenario
@@ -104,6 +105,11 @@ with socket.create_connection(("localhost", 8080)) as raw, suppress(ConnectionEr
     assert raw.recv(100) == b""
 result = requests.get(api.host + "/api/v2/version").status_code"""
     assert result(code) == 200
+
+
+def test_a_date_without_a_time_zone_gets_its_cause():
+    code = 'signed_in().get(f"{api.host}/api/v2/dags/~/dagRuns", params={"run_after_lt": "2025-01-02T00:00:00"})'
+    assert "without a time zone" in rest_error(play(code).probes["probe"])
 
 
 def test_endless_calls_are_cut_short():

@@ -69,8 +69,8 @@ def test_fits_the_budget(config, pool):
         "Remove that line."
     )
     assert config[SIZE] > 0 and config[OVERFLOW] >= 0, (
-        f"A size of {config[SIZE]} with an overflow of {config[OVERFLOW]} sets no limit: one pool opened all the "
-        f"{pool['most']} connections that the grader asked for. Use a size from 1, and an overflow from 0."
+        f"A size of {config[SIZE]} with an overflow of {config[OVERFLOW]} will not do: a size of 0 and an overflow "
+        "of -1 each mean no limit at all. Use a size from 1, and an overflow from 0."
     )
     most = pool["most"] if pool["most"] < ENDLESS else config[SIZE] + config[OVERFLOW]
     assert most * POOLS <= BUDGET, (
@@ -113,10 +113,11 @@ def test_steady_load_reuses_connections(config, pool):
 
 
 @pytest.mark.step(2)
-def test_gives_connections_back(pool):
-    assert pool["kept"] * POOLS <= QUIET_BUDGET, (
-        f"After the burst one pool keeps {pool['kept']} connections open, so {POOLS} pools keep "
-        f"{pool['kept'] * POOLS}. The limit for quiet times is {QUIET_BUDGET}. Move some of the size into the overflow."
+def test_gives_connections_back(config, pool):
+    kept = pool["kept"] if pool["kept"] < ENDLESS else config[SIZE]
+    assert kept * POOLS <= QUIET_BUDGET, (
+        f"After the burst one pool keeps {kept} connections open, so {POOLS} pools keep "
+        f"{kept * POOLS}. The limit for quiet times is {QUIET_BUDGET}. Move some of the size into the overflow."
     )
 
 

@@ -15,6 +15,9 @@ ADVICE = {
     r"^40[13]": "Send the `access_token` from `/auth/token` in the header `Authorization`, after `Bearer`.",
     r"^422 \w+ \S*=[^&\s]*\+": "In a query, a bare `+` means a space. Let `params=` build the query.",
     r"^422": "The answer names the value that it cannot read.",
+    r"^500 GET \S*_[lg]te?=(?![^&\s]*(%2B|Z))": (
+        "The API fails on a date without a time zone. Use `datetime.now(timezone.utc)`, and its `isoformat()`."
+    ),
     r"^40[45]": "Check the method, the path and the ids in it against the lesson.",
 }
 
