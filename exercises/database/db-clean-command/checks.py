@@ -31,7 +31,7 @@ ADVICE = {
     "invalid .* value|expected one argument": (
         "Airflow did not get one timestamp. Print your cutoff, and check the `$` and the quotes around it."
     ),
-    "unrecognized arguments: ,": 'An empty variable in quotes is still an argument. `"$@"` adds none if there are none.',
+    "unrecognized arguments: ,": 'An empty variable in quotes is still an argument. Use `"$@"` instead.',
     "unrecognized arguments|arguments are required|invalid choice": (
         "Compare the command with the lesson's table, and keep each variable in double quotes."
     ),
