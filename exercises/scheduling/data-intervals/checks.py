@@ -21,11 +21,13 @@ CHARGES = Query("SELECT tap_id, cents FROM charges", "tram_fares")
 
 @pytest.fixture(scope="module")
 def trial(submission):
+    # One slot for the minute around noon, so that a schedule which is due too often cannot start many runs.
     scenario = Scenario(
-        now=START + timedelta(hours=11, minutes=20),
-        duration=timedelta(hours=1),
+        now=START + 2 * PERIOD - timedelta(seconds=30),
+        duration=timedelta(minutes=1),
+        parallelism=1,
         databases={"tram_fares": DATABASE},
-        actions=[Observe("first", CHARGES, after=timedelta(minutes=30))],
+        actions=[Observe("first", CHARGES, after=timedelta(seconds=27))],
         queries={"both": CHARGES},
         previews=[Preview(START, 30)],
     )
@@ -93,11 +95,12 @@ def test_each_run_charges_its_own_taps(trial, charged):
             raise Blocked("This cannot be judged until each run has its six hours as its data interval (step 1).")
         assert taken, (
             f"{run} should charge {count(len(due), 'tap')} from inside that period, but charged none. Compare "
-            "`tapped_at` with the two ends of the data interval, written in the same form, and not in an f-string."
+            f"`tapped_at` with the two ends of the data interval, written in its own form, `{START}`, with no `T`. "
+            "Do not put templates in an f-string."
         )
         assert taken == due, (
             f"{run} should charge the taps at {times(due)}, but charged those at {times(taken)}. "
-            "Take both ends of the period from the run's data interval, not from a fixed time or the clock."
+            "Take both ends of the period from the run's data interval, not from `ds`, a fixed time or the clock."
         )
     for tap, cents in charged[0] + charged[1]:
         assert (tap, cents) in FARES.items(), (
