@@ -3,7 +3,6 @@ from itertools import pairwise
 from zoneinfo import ZoneInfo
 
 import pytest
-from dateutil.rrule import DAILY, MONTHLY, rrule
 
 from daglings.checks.authoring import Preview, Scenario, Script, Timeline
 
@@ -40,15 +39,20 @@ def repeating(trial, dag_id, task_id):
     return dag
 
 
-def assert_follows(dag_id, dag, rule, advice):
-    zone = rule[0].tzinfo
+def daily_from(first):
+    """That time on the local clock, for three years: the longest preview is 32 months."""
+    return [first + timedelta(days=number) for number in range(3 * 365)]
+
+
+def assert_follows(dag_id, dag, moments, advice):
+    zone = moments[0].tzinfo
     first = dag.first_tick.run_after
-    assert "Delta" not in dag.timetable or (first in rule and dag.previews[0][1].run_after in rule), (
+    assert "Delta" not in dag.timetable or (first in moments and dag.previews[0][1].run_after in moments), (
         f"Expected `{dag_id}` to run at set times, but its first run comes at {first.astimezone(zone):%F %R} "
         f"({zone}), and the rest count from there. A `timedelta` keeps a gap. Use a preset or a cron expression."
     )
     for preview, ticks in zip(PREVIEWS[:1] if "Delta" in dag.timetable else PREVIEWS, dag.previews, strict=False):
-        expected = list(rule.xafter(preview.start, len(ticks) + 1, inc=True))
+        expected = [moment for moment in moments if moment >= preview.start]
         if "DataInterval" in dag.timetable:  # It first runs when its first period ends.
             del expected[0]
         for tick, due in zip(ticks, expected, strict=False):
@@ -62,13 +66,13 @@ def assert_follows(dag_id, dag, rule, advice):
 def test_invoices_go_out_monthly(trial):
     dag = repeating(trial, "bakery_invoices", "send_invoices")
     advice = "Use the preset for the first of the month, and keep this `start_date` in UTC."
-    assert_follows("bakery_invoices", dag, rrule(MONTHLY, NEW_YEAR), advice)
+    assert_follows("bakery_invoices", dag, [day for day in daily_from(NEW_YEAR) if day.day == 1], advice)
 
 
 @pytest.mark.step(2)
 def test_flour_is_ordered_on_working_days(trial):
     dag = repeating(trial, "bakery_flour_order", "order_flour")
-    working_days = rrule(DAILY, NEW_YEAR.replace(hour=14, minute=30), byweekday=range(5))
+    working_days = [day for day in daily_from(NEW_YEAR.replace(hour=14, minute=30)) if day.weekday() < 5]
     advice = "The fields are minute, hour, day of the month, month, and day of the week (Monday is 1), here in UTC."
     assert_follows("bakery_flour_order", dag, working_days, advice)
 
@@ -90,7 +94,7 @@ def test_sourdough_is_fed_every_five_hours(trial):
 @pytest.mark.step(4)
 def test_ovens_follow_the_clock_in_berlin(trial):
     dag = repeating(trial, "bakery_ovens", "heat_ovens")
-    mornings = rrule(DAILY, datetime(2025, 1, 1, 4, 30, tzinfo=ZoneInfo("Europe/Berlin")))
+    mornings = daily_from(datetime(2025, 1, 1, 4, 30, tzinfo=ZoneInfo("Europe/Berlin")))
     advice = (
         "Write the local time in the cron expression, and give `start_date` the named zone. "
         "UTC and fixed offsets do not follow summer time."
