@@ -124,8 +124,7 @@ def test_syncs_use_their_minutes(trials):
     require_use(trials, "hourly_schedule", "sync", starts(trials, "hourly_schedule", "17 * * * *"), timedelta(hours=1))
 
 
-@pytest.mark.step(3)
-def test_backups_fill_the_night(trials):
+def require_night(trials):
     found = starts(trials, "nightly_schedule", "40 2 * * *")
     for dag_id, (_, hours, answer) in found.items():
         assert hours in ([1], [2], [3], [4]), (
@@ -136,3 +135,13 @@ def test_backups_fill_the_night(trials):
         found, 18, 240, "Pick once from all 240, with a hash of the id, and split that into hour and minute."
     )
     require_use(trials, "nightly_schedule", "backup", found, timedelta(days=1))
+
+
+@pytest.mark.step(3)
+def test_backups_fill_the_night(trials):
+    try:
+        require_night(trials)
+    except AssertionError:
+        # The two functions often share a helper. Failing with step 1's message shows this step as blocked.
+        test_hourly_minutes_are_even_and_stable(trials)
+        raise
