@@ -97,7 +97,12 @@ def rejected(trials, case, because, named=None):
 
 @pytest.mark.step(1)
 def test_ids_need_a_namespace(trials):
-    accepted(trials, PROPER, "It keeps every rule of the team `maps`. A namespace ends at the id's first dot.")
+    accepted(
+        trials,
+        PROPER,
+        "It keeps every rule of the team `maps`: the namespace ends at the id's first dot, `dag.relative_fileloc` is "
+        "in `teams/maps`, and the team has the pool `geocoder` and the queue `geo`.",
+    )
     rejected(
         trials,
         STRANGER,
