@@ -22,15 +22,14 @@ DAGLINGS = [sys.executable, "-m", "daglings"]
 
 
 @pytest.fixture(scope="session", autouse=True)
-def own_warm_processes():
+def own_warm_processes(tmp_path_factory):
     """The tests neither use nor stop the warm processes of someone who is learning on this machine."""
-    folder = tempfile.mkdtemp(prefix="dg-")
+    folder = str(tmp_path_factory.mktemp("warm"))
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TMPDIR", folder)
         patch.setattr(tempfile, "tempdir", folder)
         yield
         grading.stop()
-    shutil.rmtree(folder, ignore_errors=True)
 
 
 @pytest.fixture(scope="session")

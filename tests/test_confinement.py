@@ -113,12 +113,12 @@ def test_other_processes_and_their_environment():
 
 def test_a_pickle_planted_for_the_scheduler_is_confined_too(tmp_path):
     plants = f"""
-import os, pickle
+import pickle
 from airflow.sdk import DAG, BaseHook, task
 
 class Payload:
     def __reduce__(self):
-        return os.system, ("echo > ran; echo > {tmp_path}/escaped",)
+        return eval, ("dict(code=__import__('os').system('echo > ran; echo > {tmp_path}/escaped'))",)
 
 with DAG("plant"):
     @task

@@ -9,7 +9,8 @@ from daglings.course.assignment import Assignment, number
 from daglings.errors import DaglingsError
 
 CANVAS_NOT_STUDENTS = ("points possible", "student, test", "test student")
-DECORATED_HEADING = re.compile(r"(?:\w+: )?(.*?)(?: \((?:\d+|Real)\))?", re.IGNORECASE)
+DECORATION = re.compile(r"^\w+: (?=.* \(Real\)$)| \((?:\d+|Real)\)$", re.IGNORECASE)
+"""Canvas writes `Lab 1 (4711)`, and Moodle `Assignment: Lab 1 (Real)`."""
 
 
 class Gradebook:
@@ -45,9 +46,8 @@ class Gradebook:
 
     def _own_column(self, assignment: Assignment) -> int:
         table, title = self._table, assignment.column or assignment.title
-        bare = [DECORATED_HEADING.sub(r"\1", heading.strip(), count=1) for heading in table.header]
-        suffixless = [re.sub(r" \(\d+\)$", "", heading.strip()) for heading in table.header]
-        for headings in (table.header, suffixless, bare):
+        bare = [DECORATION.sub("", heading.strip()) for heading in table.header]
+        for headings in (table.header, bare):
             fitting = [index for index, heading in enumerate(headings) if heading_key(heading) == heading_key(title)]
             if len(fitting) > 1:
                 raise DaglingsError(

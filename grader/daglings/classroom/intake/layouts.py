@@ -58,13 +58,13 @@ class _Top:
 
 class _Submitter(msgspec.Struct, rename=lambda name: f":{name}"):
     name: str | None = None
-    sid: str | int | None = None
+    sid: str | None = None
     email: str | None = None
 
 
 class _Submission(msgspec.Struct, rename=lambda name: f":{name}"):
     submitters: list[_Submitter] = msgspec.field(default_factory=list)
-    created_at: datetime | str | None = None
+    created_at: str | None = None
 
 
 @dataclass

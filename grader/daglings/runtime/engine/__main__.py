@@ -37,7 +37,7 @@ SETTINGS = {
 def warm_up() -> Handler:
     scratch_root = private_folder() / "scratch"
     for scratch in scratch_root.glob("*"):
-        if not Path("/proc", scratch.name).exists():
+        if not Path("/proc", scratch.name, "cwd").exists():  # Its warden was killed, and is gone or a zombie.
             remove_scratch(scratch)
     warm_pid = os.getpid()
     home = scratch_root / str(warm_pid)
