@@ -83,5 +83,9 @@ def test_a_file_saved_on_windows_passes(grade_cleanup, cleanup):
     assert grade_cleanup(f"# Aufräumen\n{cleanup.solution()}".replace("\n", "\r\n").encode("utf-8-sig")).score == 10
 
 
+def test_the_learners_text_is_never_taken_for_a_placeholder(grade_cleanup, in_the_task):
+    assert grade_cleanup(in_the_task("home = 1; assert f'{home}' == '1'")).score == 10
+
+
 def test_terminal_codes_from_learner_code_are_defused(grade_cleanup, in_the_task):
     assert "\x1b" not in grade_cleanup(in_the_task("raise ValueError('\\x1b[2J')")).first_open.message

@@ -43,7 +43,7 @@ with DAG("d", **daily, on_failure_callback=lambda context: print("alarm")):
 def test_a_sensor_proceeds_when_its_file_arrives(mode, stays):
     outcome = play(
         f"with DAG('d', **daily):\n    FileSensor(task_id='s', filepath='in.csv', poke_interval=600, {mode})",
-        connections={"fs_default": {"conn_type": "fs", "extra": '{"path": "{home}/work"}'}},
+        connections={"fs_default": {"conn_type": "fs", "extra": '{"path": "<scenario-home>/work"}'}},
         actions=[Write({"work/in.csv": ""}, after=timedelta(minutes=15))],
     )
     assert (outcome.runs[0].state, len(outcome.attempts)) == ("success", stays)

@@ -4,6 +4,8 @@ import re
 
 ORM_BLOCKED = (
     r"Direct database access via the ORM|Airflow Metadatabase|Database access is disabled|airflow-db-not-allowed"
+    # The `airflow` command, started from a task, inherits a dummy address.
+    r"|sqlalchemy\.exc\.ArgumentError: Could not parse SQLAlchemy URL|CalledProcessError.*airflow\W+db\b"
 )
 CALLED_TOO_SOON = (
     "`python_callable` needs the function itself. With parentheses after its name, the function runs every time "
@@ -17,6 +19,7 @@ ADVICE = {
         "`schedule`, which takes the same values."
     ),
     r"argument 'timetable'": "`timetable` is from Airflow 2. Pass the timetable as `schedule`.",
+    r"'task_concurrency'": "`task_concurrency` is from Airflow 2. It is now `max_active_tis_per_dag`.",
     r"argument 'concurrency'": "`concurrency` is from Airflow 2. It is now `max_active_tasks`.",
     r"provide_context": (
         "`provide_context` is from Airflow 1 and 2. Leave it out: a function now gets each context value "

@@ -52,7 +52,7 @@ def watch(item_id: IdArgument = None, course: CourseOption = None) -> None:
     """Check an exercise each time you save it, and move on when it passes."""
     import watchfiles
 
-    from daglings.cli.display import console, say, show_item
+    from daglings.cli.display import say, show_item, terminal
 
     workspace = open_workspace(course)
     exercises = [item for item in workspace.course.items if isinstance(item, Exercise)]
@@ -75,10 +75,10 @@ def watch(item_id: IdArgument = None, course: CourseOption = None) -> None:
         else:
             say(f"Edit {workspace.shown(workspace.file(current))} and save. Ctrl-C stops watching.")
             say(f"In another terminal: `daglings lesson {current.id}`, `daglings hint`", "dim")
-            sys.stdout.flush()
             saved = next(changes for changes in saves if changes)
             current = by_file[Path(min(path for _, path in saved))]
-            console.clear()
+            if console := terminal():
+                console.clear()
     say("Every exercise is done. `daglings list` shows any quizzes that are left.", "bold green")
 
 

@@ -1,16 +1,16 @@
-"""How results look in a terminal. Rich leaves the styles out when output is piped."""
+"""How results look in a terminal. Piped output is plain."""
 
 import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
-
-from rich.console import Console
-from rich.padding import Padding
-from rich.text import Text
+from functools import cache
+from typing import TYPE_CHECKING, TypeVar
 
 from daglings.checks.result import MARKS, ItemResult, Result, Status
+
+if TYPE_CHECKING:
+    from rich.console import Console
 
 STYLES: dict[Status, str] = {
     "passed": "green",
@@ -22,25 +22,45 @@ STYLES: dict[Status, str] = {
 }
 Thing = TypeVar("Thing")
 
-console = Console(markup=False, highlight=False, emoji=False)
+
+@cache
+def terminal() -> "Console | None":
+    """None when output is piped, which then also saves the time to import Rich."""
+    if not sys.stdout.isatty():
+        return None
+    from rich.console import Console
+
+    return Console(markup=False, highlight=False, emoji=False)
 
 
 def say(text: str, style: str = "", indent: int = 0) -> None:
-    styled = Text(text, style)
-    styled.highlight_regex(r"`[^`\n]+`", "cyan")
-    if console.is_terminal:
+    if console := terminal():
+        from rich.padding import Padding
+        from rich.text import Text
+
+        styled = Text(text, style)
+        styled.highlight_regex(r"`[^`\n]+`", "cyan")
         console.print(Padding(styled, (0, 0, 0, indent), expand=False))
     else:
-        print(re.sub(r"(?m)^(?=.)", " " * indent, text))
+        print(re.sub(r"(?m)^(?=.)", " " * indent, text), flush=True)
 
 
 def say_markdown(text: str) -> None:
-    if console.is_terminal:
+    if console := terminal():
         from rich.markdown import Markdown
 
         console.print(Markdown(text, code_theme="ansi_dark"), width=min(console.width, 120))
     else:
         print(text)
+
+
+def say_code(text: str, language: str) -> None:
+    if console := terminal():
+        from rich.syntax import Syntax
+
+        console.print(Syntax(text, language, theme="ansi_dark", word_wrap=True))
+    else:
+        print(text, end="")
 
 
 def show_item(item: ItemResult, *, brief: bool = False) -> None:
@@ -75,6 +95,8 @@ def show_result(result: Result) -> None:
 def waiting(message: str) -> Iterator[None]:
     """On standard error, so that JSON stays clean."""
     if sys.stderr.isatty():
+        from rich.console import Console
+
         with Console(stderr=True).status(message):
             yield
     else:
@@ -83,6 +105,8 @@ def waiting(message: str) -> Iterator[None]:
 
 
 def counted(things: Iterable[Thing], total: int, description: str) -> Iterable[Thing]:
-    from rich.progress import track
+    if console := terminal():
+        from rich.progress import track
 
-    return track(things, description, total, console=console, transient=True, disable=not console.is_terminal)
+        return track(things, description, total, console=console, transient=True)
+    return things

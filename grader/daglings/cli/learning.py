@@ -107,7 +107,7 @@ def solution(
     course: CourseOption = None,
 ) -> None:
     """Show an exercise's model solution. Your file stays as it is."""
-    from daglings.cli.display import console, say
+    from daglings.cli.display import say, say_code
 
     workspace = open_workspace(course)
     progress = read_progress(workspace)
@@ -122,12 +122,7 @@ def solution(
         if not (sys.stdin.isatty() and typer.confirm("Show the solution anyway?")):
             say(f"To see it: `daglings solution {exercise.id} --yes`")
             raise typer.Exit(1)
-    if console.is_terminal:
-        from rich.syntax import Syntax
-
-        console.print(Syntax(text, exercise.language, theme="ansi_dark", word_wrap=True))
-    else:
-        print(text, end="")
+    say_code(text, exercise.language)
 
 
 def reset(item_id: Annotated[str, typer.Argument(metavar="ID")], course: CourseOption = None) -> None:

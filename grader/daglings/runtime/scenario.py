@@ -1,11 +1,11 @@
-"""What a check asks Airflow to do. In every text, `{home}` stands for the scenario's own Airflow home."""
+"""What a check asks Airflow to do. In every text, `HOME` stands for the scenario's own Airflow home."""
 
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from msgspec import Struct
 
-HOME = "{home}"
+HOME = "<scenario-home>"  # Nothing that a learner's file would hold by chance.
 WORK = f"{HOME}/work"
 METADATA = "airflow"
 REST_LOGIN = {"conn_type": "http", "host": "http://localhost:8080", "login": "admin", "password": "daglings"}

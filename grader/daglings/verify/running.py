@@ -1,12 +1,13 @@
 """Tests claims on all cores."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from daglings.course.loading import Course
-from daglings.course.model import Item, Quiz
+from daglings.course.model import Exercise, Item, Quiz
 from daglings.verify.claims import Claim, claims_about, proofs_claim
 from daglings.verify.notebooks import notebooks_problem
 
@@ -14,9 +15,16 @@ from daglings.verify.notebooks import notebooks_problem
 def all_claims(course: Course, items: list[Item]) -> list[Claim]:
     return [
         *proofs_claim(course, [item for item in items if isinstance(item, Quiz)]),
+        Claim("exercises", "file names", partial(_shared_file_names, course)),
         Claim("notebooks", "execution", partial(notebooks_problem, course, items)),
         *(claim for item in items for claim in claims_about(course, item)),
     ]
+
+
+def _shared_file_names(course: Course) -> str | None:
+    names = Counter(item.file.lower() for item in course.items if isinstance(item, Exercise))
+    shared = [name for name, uses in names.items() if uses > 1]
+    return f"Class grading finds work by its name, so only one exercise can use {shared[0]}." if shared else None
 
 
 def problems(claims: list[Claim], *, one_by_one: bool = False) -> Iterator[tuple[Claim, str | None]]:
