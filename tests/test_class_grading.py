@@ -95,6 +95,7 @@ def test_from_repositories_to_a_gradebook(tmp_path, cleanup, course):
     assert [row["Lab 1 (7)"] for row in rows(out, "canvas.csv", "ID").values()] == ["20", "12", "", ""]
     feedback = zipfile.ZipFile(out / "feedback.zip").read("a.html").decode()
     assert "20 of 20" in feedback
+    assert "chose" not in feedback
     assert quiz.questions[0].explanation[-40:] not in feedback
 
     assert daglings("override", "b", "14", "--item", "db-cleanup", "--reason", "Nearly.", "--out", out).returncode == 0
@@ -158,6 +159,12 @@ def test_resumes_after_a_kill_and_regrades_only_what_changed(tmp_path, small_cou
     assert {(row["score"], row["status"]) for row in rows(out).values()} == {("", "fault")}
     origin = json.loads((out / "grades.json").read_text())["students"][0]["exercises"][0]["origin"]
     assert origin.keys() == {"submission", "course", "grader"}
+
+
+def test_unreadable_answers_are_reviewed_not_a_silent_zero(tmp_path):
+    folder = write_files(tmp_path / "class", {"a/answers.toml": "[db-upgrade]\nschema-command = b\n"})
+    daglings("grade", folder, "--out", tmp_path, "--only", "db-upgrade")
+    assert (rows(tmp_path)["a"]["status"], "line 2" in rows(tmp_path)["a"]["notes"]) == ("review", True)
 
 
 def test_confinement_needs_no_user_namespaces(tmp_path, cleanup, in_the_task, fresh_grader):

@@ -23,6 +23,7 @@ def test_the_starter_fails_and_the_solution_passes_outside_the_kernel(workspace,
         "import sys; print([name for name in ('airflow', 'sqlalchemy', 'pytest') if name in sys.modules])",
     )
     assert "Step 1, Create the DAG: failed" in shown(starter)
+    assert "<code>db_cleanup_dag</code>" in shown(starter, "text/html")
     assert "10/10" in shown(solution)
     assert "cutoff: 30 days" in shown(solution, "text/html")
     assert "Line 3 of the cell" in shown(hostile)

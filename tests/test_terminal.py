@@ -33,6 +33,10 @@ def test_piped_output_is_plain(run):
         assert "\x1b" not in output
 
 
+def test_a_terminal_without_unicode(run):
+    assert "db-cleanup" in run("list", env={"PYTHONIOENCODING": "ascii"}).stdout
+
+
 def test_wrong_usage_exits_with_2(run, tmp_path):
     mistyped = run("check", "db-clenup")
     assert (mistyped.returncode, mistyped.stdout) == (2, "")

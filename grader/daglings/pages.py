@@ -26,4 +26,4 @@ def templates(folder: Path) -> Environment:
 
 def _message(text: str) -> Markup:
     """A message can quote the learner's output, so backticks are its only markup."""
-    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", escape(text)))
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(text))))

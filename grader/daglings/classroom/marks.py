@@ -35,8 +35,11 @@ def weighted(assignment: Assignment, result: ItemResult, points: int | None = No
 
 
 def mark_for(assignment: Assignment, record: Record, doubts: list[str], overrides: dict[str | None, Override]) -> Mark:
-    mark = Mark(student=record.student, max_score=number(assignment.max_score), notes=list(doubts))
     graded = {item_id: record.items[item_id] for item_id in assignment.items}
+    first_steps = (each.result.steps[0] for each in graded.values() if each.result.kind == "quiz")
+    unreadable = {step.message for step in first_steps if step.status == "failed" and step.chosen is None}
+    doubts = [*doubts, *sorted(unreadable)]
+    mark = Mark(student=record.student, max_score=number(assignment.max_score), notes=list(doubts))
     points = {
         item_id: None if each.is_fault or each.is_missing else weighted(assignment, each.result)
         for item_id, each in graded.items()

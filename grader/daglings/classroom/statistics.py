@@ -16,6 +16,7 @@ class ItemStatistics:
     passes: Counter[int] = field(default_factory=Counter)
     choices: dict[int, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     mistakes: Counter[tuple[int, str]] = field(default_factory=Counter)
+    examples: dict[str, str] = field(default_factory=dict)
 
     def add(self, result: ItemResult) -> None:
         self.attempts += 1
@@ -23,8 +24,10 @@ class ItemStatistics:
             self.passes[step.number] += step.status == "passed"
             self.choices[step.number].update(step.chosen or [])
             if step.status in ("failed", "timeout") and result.kind == "exercise":
-                # The first paragraph names the cause. Its numbers differ from student to student.
-                self.mistakes[step.number, re.sub(r"\b\d+\b", "N", step.message.partition("\n")[0][:300])] += 1
+                # The first line names the cause. Its numbers differ from student to student.
+                cause = step.message.partition("\n")[0][:300]
+                kind = re.sub(r"\d+", "", cause)
+                self.mistakes[step.number, self.examples.setdefault(kind, cause)] += 1
 
     def commonest(self) -> list[tuple[tuple[int, str], int]]:
         return self.mistakes.most_common(MISTAKES_SHOWN)

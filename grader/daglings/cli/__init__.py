@@ -1,5 +1,6 @@
 """The `daglings` command. Commands import what they need when they run, so that each starts quickly."""
 
+import io
 import sys
 
 from daglings.errors import DaglingsError
@@ -15,6 +16,8 @@ def main() -> None:
 
     from daglings.cli.app import app
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # Not every terminal has a tick mark.
     try:
         app(prog_name="daglings")
     except (DaglingsError, OSError) as error:

@@ -19,7 +19,7 @@ def read_choices(text: str, quiz: Quiz) -> dict[str, list[str]]:
         raise DaglingsError(
             f'{ANSWERS_FILE} cannot be read: {error}. Each answer is one line, with quotes: question-id = "b"'
         ) from None
-    if document.get("format", ANSWERS_FORMAT) != ANSWERS_FORMAT:
+    if str(document.get("format", ANSWERS_FORMAT)) != str(ANSWERS_FORMAT):
         raise DaglingsError(f"{ANSWERS_FILE} has a format that this daglings does not read. Upgrade daglings.")
     table = document.get(quiz.id)
     given = _normal_keys(table) if isinstance(table, dict) else {}
