@@ -5,6 +5,7 @@ from daglings.checks.authoring import Probe, Scenario, own_output
 DAG = "cafe_closing"
 LOCKED = "the door is locked"
 EVENINGS = [[350, 275, 220, 410, 350, 180, 95], [220, 640, 305, 125]]
+LEFT_OVER = [{}, {"work/cafe_count.txt": "31\n"}]
 BEFORE_THE_RUN = Probe("files", "import os; result = os.listdir()")
 
 
@@ -14,18 +15,19 @@ def evenings(submission):
         submission.play(
             Scenario(
                 latest_midnight=True,
-                files={"work/cafe_orders.csv": "".join(f"cake,{price}\n" for price in prices)},
+                files={"work/cafe_orders.csv": "".join(f"cake,{price}\n" for price in prices)} | left_over,
                 actions=[BEFORE_THE_RUN],
                 collect=["work/cafe_*.txt"],
             )
         )
-        for prices in EVENINGS
+        for prices, left_over in zip(EVENINGS, LEFT_OVER, strict=True)
     ]
 
 
 def require_number(evening, task_id, file, expected, advice):
     operator = evening.task(DAG, task_id).operator
-    assert file not in evening.probe("files").result, (
+    earlier = evening.scenario.files.get(f"work/{file}")
+    assert earlier or file not in evening.probe("files").result, (
         f"{file} appeared as soon as Airflow read your file, before any run. Top-level code wrote it. "
         f"Leave that work to the task `{task_id}`."
     )
@@ -34,6 +36,10 @@ def require_number(evening, task_id, file, expected, advice):
     where = ', and that it has `cwd="."`' if "Bash" in operator else ""
     assert written is not None, (
         f"`{task_id}` succeeded, but there is no {file} in the data folder. Check that it writes to that name{where}."
+    )
+    assert not (earlier and written.startswith(earlier)), (
+        f"Last evening's count was still in {file}, and now it holds {written.strip()[:80]!r}. Replace what is there: "
+        "in a shell, `>` does that, and `>>` adds to the end."
     )
     assert written.strip() == str(expected), (
         f"Expected {file} to hold just {expected}, but it holds {written.strip()[:80]!r}. {advice}"

@@ -61,12 +61,17 @@ def test_fetch_gets_three_tries_and_can_recover(outages):
 def test_both_tasks_wait_ten_minutes(outages):
     for task_id, outage in outages.items():
         require_three_tries(outage, task_id)
+        advice = (
+            "Leave out `retry_exponential_backoff`, which makes each wait longer than the last."
+            if outage.task(DAG, task_id).serialized.get("retry_exponential_backoff")
+            else "Set `retry_delay`, with that spelling, to a `timedelta`. "
+            "The default is 5 minutes, and a bare number means seconds."
+        )
         for before, after in pairwise(outage.attempts(task_id)):
             waited = after.started - before.ended
             assert abs(waited - timedelta(minutes=10)) < timedelta(seconds=45), (
                 f"Expected `{task_id}` to wait 10 minutes before try {after.try_number}, but it waited "
-                f"{waited / timedelta(minutes=1):.1f}. Set `retry_delay`, with that spelling, to a `timedelta`. "
-                "The default is 5 minutes, and a bare number means seconds."
+                f"{waited / timedelta(minutes=1):.1f}. {advice}"
             )
 
 

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from daglings.checks.authoring import (
+    METADATA,
     Blocked,
     PastRun,
     Query,
@@ -22,6 +23,13 @@ FINISHED = ("success", "failed")
 PAGE = 7
 RUNS = Query(f"SELECT dag_id, run_id, state, run_after FROM dag_run WHERE dag_id != '{DAG}'")
 DATED_RUNS = r"(?:run_after|logical_date|start_date|end_date|updated_at)_lte?"
+# A `PastRun` always has a logical date, so the database takes it away as the history goes in.
+BILLING_BY_HAND = """
+CREATE TRIGGER undated AFTER INSERT ON dag_run WHEN NEW.dag_id = 'billing' BEGIN
+    UPDATE dag_run SET run_type = 'manual', logical_date = NULL, data_interval_start = NULL, data_interval_end = NULL
+    WHERE id = NEW.id;
+END
+"""
 
 
 @dataclass
@@ -47,7 +55,7 @@ class Cleanup:
         ]
 
 
-def start(submission, now, days, ages, unfinished=(), page=100, login=None):
+def start(submission, now, days, ages, unfinished=(), page=100, login=None, databases=None):
     """Two DAGs whose runs share run ids. Unfinished runs are the first in the table."""
     history = [
         PastRun("backfilled", now - timedelta(days=200 + index), {"load": state}, state, "backfill")
@@ -62,6 +70,7 @@ def start(submission, now, days, ages, unfinished=(), page=100, login=None):
         now=now,
         latest_midnight=True,
         history=history,
+        databases=databases or {},
         rest_connection="airflow_api",
         connections={"airflow_api": login or {}},
         environment={"AIRFLOW__API__MAXIMUM_PAGE_LIMIT": str(page)},
@@ -75,8 +84,9 @@ def start(submission, now, days, ages, unfinished=(), page=100, login=None):
 def cleanups(submission):
     """Each world has one difficulty, so that a mistake costs one step."""
     elsewhere = {"host": "http://airflow.internal:8793", "login": "janitor", "password": "m0p-and-bucket"}
+    undated = {METADATA: BILLING_BY_HAND}
     return {
-        "simple": start(submission, MARCH, 52, [1, 40, 50.9, 53.1, 70, 85], login=elsewhere),
+        "simple": start(submission, MARCH, 52, [1, 40, 50.9, 53.1, 70, 85], login=elsewhere, databases=undated),
         "busy": start(submission, JUNE, 30, [2, 28.9, 31.1, 60], unfinished=("queued", "running")),
         "long": start(submission, JUNE, 30, [3, 12, 21, *range(55, 88, 3)], page=PAGE),
     }
@@ -127,6 +137,10 @@ def test_deletes_the_old_runs_only(cleanups):
         "Check the ids and the action that it sends."
         if any(call.method in ("DELETE", "PATCH") for call in cleanup.calls())
         else "Check the cutoff, and send a `DELETE` for each run in the list."
+    )
+    assert not (left and any("logical_date_" in call.target for call in cleanup.lists())), (
+        f"{setting}, your task left {count(len(left), 'old run')}. A run that was started by hand may have no "
+        "`logical_date`, and a filter on that date never finds it. Go by `run_after`."
     )
     assert not left, (
         f"{setting}, your task deleted {count(len(gone), 'old run')} and left {len(left)}, of "

@@ -11,7 +11,7 @@ DATE = datetime(2025, 6, 17, tzinfo=UTC)
 
 def date_of(amount):
     """Tells the runs apart."""
-    return DATE + timedelta(seconds=amount)
+    return DATE - timedelta(minutes=amount)
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +30,7 @@ def states(submission):
         ]
         return dict.fromkeys(amounts, submission.play(Scenario(scheduled=False, scripts=scripts, actions=triggers)))
 
-    trials = play([100, 1000, 101], failing="check_fraud") | play([999, 2500, 0], failing="ask_manager")
+    trials = play([100, 1000, 100.5], failing="check_fraud") | play([999.5, 2500, 0], failing="ask_manager")
 
     def of(amount, *also):
         trial = trials[amount]
@@ -51,11 +51,11 @@ def ran(states):
 
 @pytest.mark.step(1)
 def test_takes_one_branch(states):
-    for amount, expected in ((100, "pay_now"), (101, "ask_manager"), (999, "ask_manager")):
+    for amount, expected in ((100, "pay_now"), (100.5, "ask_manager"), (999.5, "ask_manager")):
         found = [task_id for task_id in ran(states(amount)) if task_id != "check_fraud"]
         advice = {
             0: "`route` must return the task's id, as text.",
-            1: "Check the comparison: 100 itself is paid at once.",
+            1: "Check the comparison: 100 itself is paid at once, and anything above it is not.",
             2: "Make `route` a branch task, directly before both, that returns one id: a plain task skips nothing.",
         }[len(found)]
         assert found == [expected], (
@@ -65,14 +65,14 @@ def test_takes_one_branch(states):
 
 @pytest.mark.step(2)
 def test_joins_after_either_branch(states):
-    for amount in (100, 101):
+    for amount in (100, 100.5):
         if ran(states(amount)) not in (["pay_now"], ["ask_manager"]):
             raise Blocked("This cannot be judged until `route` chooses one branch (step 1).")
         assert states(amount)[JOIN] == "success", (
             f"For an amount of {amount}, {listed(ran(states(amount)))} succeeded, so `{JOIN}` should run, but its "
             f"state is `{states(amount)[JOIN]}`. Give it a trigger rule that accepts a skipped task before it."
         )
-    assert states(999)["ask_manager"] != "failed" or states(999)[JOIN] != "success", (
+    assert states(999.5)["ask_manager"] != "failed" or states(999.5)[JOIN] != "success", (
         f"The grader made `ask_manager` fail, but `{JOIN}` still ran, for a refund that nobody is handling. "
         "Keep it after the branches, with a trigger rule that accepts a skip but not a failure."
     )
@@ -80,7 +80,7 @@ def test_joins_after_either_branch(states):
 
 @pytest.mark.step(3, points=1)
 def test_checks_large_refunds_for_fraud(states):
-    for amount in (1000, 2500, 999, 100):
+    for amount in (1000, 2500, 999.5, 100):
         found = ran(states(amount, "check_fraud"))
         if amount < 1000:
             assert "check_fraud" not in found, (
@@ -100,7 +100,7 @@ def test_tells_only_of_real_refunds(states):
         f"For an amount of 0, expected no branch to run, but {listed(ran(states(0)))} ran. "
         "Return `None` for 0, before you test for small amounts."
     )
-    if states(999)[JOIN] == "success" or states(101)[JOIN] != "success":
+    if states(999.5)[JOIN] == "success" or states(100.5)[JOIN] != "success":
         raise Blocked("The right branches run. The rest cannot be judged until they join (step 2).")
     assert states(0)[JOIN] == "skipped", (
         f"For an amount of 0, every branch was skipped, but `{JOIN}` was not: its state is `{states(0)[JOIN]}`. "
