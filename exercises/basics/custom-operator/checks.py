@@ -46,6 +46,10 @@ def used(submission, trials):
         "A DAG that uses `RowCountOperator` fails to load: `__init__` opens the file, which has not arrived yet. "
         "Only store the arguments there, and count the rows in `execute`."
     )
+    assert not (error and "required keyword-only argument: 'task_id'" in error.text), (
+        "A DAG that uses `RowCountOperator` fails to load: `BaseOperator` never gets the `task_id`. "
+        "In `__init__`, pass the other arguments on with `super().__init__(**kwargs)`."
+    )
     assert "RowCountOperator" in trials[0].loaded().values, (
         "Expected a class called `RowCountOperator`. Keep that name."
     )
@@ -116,10 +120,7 @@ def test_checks_each_runs_file(trials, used):
     )
     operator = trial.task(DAG, "check_bookings").operator
     assert operator == "RowCountOperator", f"`check_bookings` is a `{operator}`. Make it a `RowCountOperator`."
-    waiting = list(trial.task(DAG, "download_bookings").downstream)
-    for task_id in waiting:
-        waiting += [each for each in trial.task(DAG, task_id).downstream if each not in waiting]
-    assert "check_bookings" in waiting, (
+    assert "check_bookings" in trial.after(DAG, "download_bookings"), (
         "`check_bookings` does not wait for `download_bookings`, so it may look before the file is there. "
         "Join them with `>>`."
     )

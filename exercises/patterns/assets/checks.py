@@ -1,3 +1,4 @@
+import re
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -96,10 +97,10 @@ def test_alerts_name_their_moment(good_day):
     )
     output = own_output(good_day.succeeded("send_alerts")[0])
     expected = f"Price alerts for {found[0].run_after:%F %T}"
-    assert expected.lower() in "\n".join(output).lower(), (
+    assert re.search(expected.replace(" ", "[ T]"), "\n".join(output), re.IGNORECASE), (
         f'Expected "{expected}" in the log of `send_alerts`, but '
         + (f'its last line is "{output[-1][:200]}". ' if output else "it is empty. ")
-        + "Print `dag_run.run_after` in that form. This run has no logical date, and the clock has moved on."
+        + "Print `dag_run.run_after`, not a logical date or the time now, in the format `%Y-%m-%d %H:%M:%S`."
     )
 
 

@@ -52,6 +52,13 @@ def sums(trial):
         "Files arrived just before the run, but `sum_file` got none of them. Expand it over the result of "
         "`list_files()`, and look in `meter_inbox` inside that task, not when Airflow reads the file."
     )
+    missed = [
+        each.error.text for each in trial.attempts("sum_file") if each.error and "No such file" in each.error.text
+    ]
+    assert not missed or "meter_inbox" in missed[0], (
+        f"`sum_file` looked for {missed[0].rpartition(': ')[2]}, which is not in the tasks' working folder. "
+        "Let `list_files` return each path with its folder, as `str(path)` gives it, and not the name alone."
+    )
     trial.succeeded("sum_file")
     return [task.xcoms.get("return_value") for task in trial.outcome.runs[0].tasks if task.task_id == "sum_file"]
 
