@@ -144,6 +144,12 @@ ADVICE = {
     r"UNIQUE constraint failed": (
         "A row with that key is already there, perhaps from an earlier run. Replace it, or delete it first."
     ),
+    r"Boolean value of this clause is not defined": (
+        "Python's `and`, `or` and `not` do not work on SQLAlchemy conditions. Pass each condition to `where`."
+    ),
+    r"All elements in 'schedule' should be": "A list in `schedule` holds `Asset` objects, not their names.",
+    r"expand\(\) got an unexpected type": "`expand` takes a list to map over. Give a fixed value to `partial` instead.",
+    r"__init__\(\) missing \d+ required": "That class needs the arguments that the error names. Pass them.",
     r"missing \d+ required positional argument": (
         "Airflow fills in only parameters named after context values, such as `logical_date`. "
         "Pass the others with `op_kwargs`, or remove them."

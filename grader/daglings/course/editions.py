@@ -16,7 +16,7 @@ from daglings.errors import DaglingsError
 
 def edition(course: Course, assignment: Assignment, *, with_keys: bool) -> dict[str, bytes]:
     """Content by path. Without keys, it also keeps only the first hint of each step."""
-    files = {COURSE_FILE: _toml(course.about), ASSIGNMENT_FILE: _toml(assignment, "extensions")}
+    files = {COURSE_FILE: _toml(course.about, "intro"), ASSIGNMENT_FILE: _toml(assignment, "extensions")}
     for item in assignment.chosen(course):
         if isinstance(item, Quiz):
             files[f"quizzes/{item.id}.toml"] = _toml(item if with_keys else _sealed(item), "id")

@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from daglings.course.model import Exercise, Item, Quiz
 from daglings.documents import read_toml, require_format
@@ -17,6 +18,7 @@ COURSE_FORMAT = 1
 class About(Struct, forbid_unknown_fields=True):
     format: int = COURSE_FORMAT
     title: str = ""
+    intro: str = ""
     tracks: dict[str, str] = {}
     """Titles, in teaching order."""
 
@@ -37,7 +39,7 @@ class Course:
         path = self.folder / COURSE_FILE
         about = read_toml(path, About) if path.exists() else About()
         require_format(path, about.format, COURSE_FORMAT)
-        return About(about.format, about.title or self.folder.name, about.tracks)
+        return replace(about, title=about.title or self.folder.name)
 
     @cached_property
     def items(self) -> list[Item]:

@@ -22,6 +22,7 @@ from daglings.runtime.engine.logs import LogCollector
 from daglings.runtime.outcome import Limit, Parse, Process
 
 Supervisor = TypeVar("Supervisor", bound=WatchedSubprocess)
+EXIT_NOTICED_SECONDS = 0.1  # Only when a process left in the background holds the sockets open.
 LONGEST_SLEEP = timedelta(days=36_500).total_seconds()
 
 
@@ -39,6 +40,7 @@ class Child(Generic[Supervisor]):
         self._clock = clock
         self._now = clock.now
         self._bytes = self._lines = 0
+        self._exited, self._cpu_seconds = False, 0.0
         database.disconnect()
         self._channel, far_end = socket.socketpair()
         door, far_door = socket.socketpair()
@@ -61,7 +63,10 @@ class Child(Generic[Supervisor]):
                 self._channel.sendall(str(woken.timestamp()).encode())
             self._now = woken
         while not (self.wakes_at or self._exited or self.record.limit):
-            self.supervisor._service_subprocess(max_wait_time=limits.WALL_SECONDS)
+            self.supervisor._service_subprocess(max_wait_time=EXIT_NOTICED_SECONDS)
+            # The supervisor alone would wait out its time-out whenever the sockets close before the process ends.
+            patience = os.WNOHANG if self.supervisor._open_sockets else 0
+            self._exited = bool(os.waitid(os.P_PID, self.supervisor.pid, os.WEXITED | os.WNOWAIT | patience))
         if self.record.limit or self._exited:
             self.end()
 
@@ -83,8 +88,6 @@ class Child(Generic[Supervisor]):
             _, status, usage = os.wait4(supervisor.pid, 0)
             supervisor._exit_code = os.waitstatus_to_exitcode(status)
             self._cpu_seconds = usage.ru_utime + usage.ru_stime
-        supervisor.selector.unregister(self._exit_watch)
-        os.close(self._exit_watch)
         self._rest.close()
         # A process left in the background may hold the sockets open, so this does not wait for them to close.
         while not self.record.limit and supervisor.selector.select(0):
@@ -98,15 +101,11 @@ class Child(Generic[Supervisor]):
 
     def _listen(self) -> None:
         supervisor, selector = self.supervisor, self.supervisor.selector
-        self._exited, self._cpu_seconds = False, 0.0
         reader = make_buffered_socket_reader(self._read_notes(), on_close=selector.unregister)  # type: ignore[arg-type]
         selector.register(self._channel, selectors.EVENT_READ, reader)
         for key in list(selector.get_map().values()):
             handler, on_close = key.data
             selector.modify(key.fileobj, key.events, (self._metered(handler), on_close))
-        # The supervisor alone would wait out its time-out whenever the sockets close before the process ends.
-        self._exit_watch = os.pidfd_open(supervisor.pid)
-        selector.register(self._exit_watch, selectors.EVENT_READ, (self._note_exit, None))
         supervisor._check_subprocess_exit = lambda **_: supervisor._exit_code  # type: ignore[method-assign]
         serve = supervisor._handle_request
 
@@ -115,10 +114,6 @@ class Child(Generic[Supervisor]):
             serve(msg, log, req_id)
 
         supervisor._handle_request = note_request  # type: ignore[method-assign]
-
-    def _note_exit(self, _descriptor: int) -> bool:
-        self._exited = True
-        return True
 
     def _metered(self, handler: Callable[[socket.socket], bool]) -> Callable[[socket.socket], bool]:
         def read(source: socket.socket) -> bool:

@@ -3,9 +3,9 @@
 import ctypes
 import errno
 import fcntl
-import os
 import socket
 import struct
+import tempfile
 from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
@@ -78,7 +78,7 @@ def _compile(gated: bool) -> _Filter:
         rules.add_rule(seccomp.NOTIFY, "clone", plain_fork)
         for name in ("fork", "vfork", "kill", "tgkill"):
             rules.add_rule(seccomp.NOTIFY, name)
-    with os.fdopen(os.memfd_create("filter"), "w+b") as file:
+    with tempfile.TemporaryFile() as file:
         rules.export_bpf(file)
         file.seek(0)
         number, *signals = (

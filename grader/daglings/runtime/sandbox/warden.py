@@ -7,6 +7,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import tempfile
 import time
 import traceback
 from collections.abc import Callable
@@ -36,7 +37,7 @@ def guard(run: Run, scratch_root: Path, asker: socket.socket) -> None:
     scratch.mkdir(parents=True)
     resources.adopt_orphans()
     channel, run_end = socket.socketpair()
-    with os.fdopen(os.memfd_create("journal"), "r+b", buffering=0) as journal:
+    with tempfile.TemporaryFile(buffering=0, dir=scratch_root) as journal:
         if (run_pid := os.fork()) == 0:
             channel.close()
             asker.close()
