@@ -4,6 +4,7 @@ import os
 import socket
 import threading
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -21,17 +22,22 @@ OPTIONS = "-c /dev/null --rootdir / --noconftest --assert plain --capture no --d
 UNUSED_PLUGINS = "cacheprovider stepwise terminal doctest junitxml logging faulthandler pastebin unraisableexception"
 
 
-def run_pytest(grading: Grading) -> Result:
-    pytest.main([*OPTIONS.split(), *(f"-pno:{name}" for name in UNUSED_PLUGINS.split())], plugins=[grading])
+def configure() -> pytest.Config:
+    return pytest.Config.fromdictargs({}, [*OPTIONS.split(), *(f"-pno:{name}" for name in UNUSED_PLUGINS.split())])
+
+
+def run_pytest(config: pytest.Config, grading: Grading) -> Result:
+    config.pluginmanager.register(grading)
+    config.hook.pytest_cmdline_main(config=config)
     return grading.result()
 
 
-def handle(request: bytes, asker: socket.socket) -> None:
+def handle(config: pytest.Config, request: bytes, asker: socket.socket) -> None:
     threading.Thread(target=_leave_with, args=(asker,), daemon=True).start()
     job = msgspec.json.decode(request, type=Job)
     course = Course(Path(job.course))
     grading = Grading([(course.item(work.item_id), work) for work in job.works], scenes=job.scenes)
-    asker.sendall(msgspec.json.encode(run_pytest(grading)) + b"\n")
+    asker.sendall(msgspec.json.encode(run_pytest(config, grading)) + b"\n")
 
 
 def _leave_with(asker: socket.socket) -> None:
@@ -42,8 +48,8 @@ def _leave_with(asker: socket.socket) -> None:
 
 
 def warm_up() -> Handler:
-    run_pytest(Grading([]))
-    return handle
+    run_pytest(configure(), Grading([]))
+    return partial(handle, configure())
 
 
 serve(warm_up)

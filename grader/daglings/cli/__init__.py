@@ -1,5 +1,6 @@
 """The `daglings` command. Commands import what they need when they run, so that each starts quickly."""
 
+import gc
 import io
 import sys
 
@@ -14,7 +15,11 @@ def main() -> None:
         )
         raise SystemExit(2)
 
+    gc.disable()  # Importing makes no garbage, and what is frozen is not gone through again at exit.
     from daglings.cli.app import app
+
+    gc.freeze()
+    gc.enable()
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # Not every terminal has a tick mark.

@@ -14,6 +14,7 @@ from airflow.sdk.execution_time import comms
 from airflow.sdk.log import configure_logging
 from airflow.sdk.providers_manager_runtime import ProvidersManagerTaskRuntime
 from airflow.serialization.serialized_objects import DagSerialization
+from airflow.timetables._cron import CronMixin
 from pydantic import TypeAdapter
 
 from daglings.runtime.engine import api, database
@@ -54,6 +55,8 @@ rehearsal()
 def rehearse(home: Path) -> None:
     configure_logging(log_level="CRITICAL")  # Nobody reads the scheduler's log. Children set their own level.
     database.migrate()
+    # Each load of a timetable would put its cron expression into words again, for a UI that is not there.
+    CronMixin._describe_with_dom_dow_fix = lambda _, expression: expression  # type: ignore[method-assign,assignment]
     _warm_children()
     scenario = Scenario(
         files={"dags/rehearsal.py": DAG},
