@@ -1,7 +1,9 @@
 """The loop of a warm process. Requests and answers are one line each."""
 
+import ctypes
 import gc
 import os
+import re
 import signal
 import socket
 import struct
@@ -15,6 +17,7 @@ from typing import NoReturn
 from daglings.warm.service import IDLE_VARIABLE, PING
 
 IDLE_SECONDS = 1800
+_MADV_COLLAPSE = 25
 
 Handler = Callable[[bytes, socket.socket], None]
 
@@ -32,6 +35,7 @@ def serve(warm_up: Callable[[], Handler]) -> NoReturn:
     # Frozen objects are never visited by the collector, so forks keep sharing their pages.
     gc.freeze()
     gc.enable()
+    _use_huge_pages()
     address.with_suffix(".warm").touch()
 
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
@@ -44,6 +48,16 @@ def serve(warm_up: Callable[[], Handler]) -> NoReturn:
                     os.close(pid_lock)
                     _answer(handler, connection)
     os._exit(0)
+
+
+def _use_huge_pages() -> None:
+    """A fork and an exit then have far fewer pages to go through. Kernels before 6.1 decline, which does no harm."""
+    madvise = ctypes.CDLL(None).madvise
+    madvise.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
+    for start, end in re.findall(
+        r"(?m)^(\w+)-(\w+) rw-p \w+ 00:00 0 *(?:\[heap\])?$", Path("/proc/self/maps").read_text(errors="replace")
+    ):
+        madvise(int(start, 16), int(end, 16) - int(start, 16), _MADV_COLLAPSE)
 
 
 def _peer_user(connection: socket.socket) -> int:
