@@ -2,7 +2,7 @@
 
 import zipfile
 
-from benchmarks.measuring import DAGLINGS, Bench
+from benchmarks.measuring import Bench
 
 CLASSROOM50 = dict.fromkeys(("CLASSROOM", "ASSIGNMENT", "USERNAME", "SUBMISSION_TAG", "COMMIT_URL", "RELEASE_URL"), "x")
 
@@ -20,9 +20,19 @@ def measure(bench: Bench) -> None:
         "classroom50": "classroom50/course",
         "gradescope": "gradescope/course",
     }
+    # On the system's Python, as Gradescope's set-up does: the user `nobody` must be able to read it.
+    bench.folder.chmod(0o755)
+    bench.run("sh", folder / "gradescope/grader/install.sh", folder / "environment", PATH="/usr/bin:/bin")
     for platform, course in courses.items():
         bench.daglings("stop")
-        command = (DAGLINGS, "autograde", platform, folder / "submission", "--course", folder / course)
+        command = (
+            folder / "environment/bin/daglings",
+            "autograde",
+            platform,
+            folder / "submission",
+            "--course",
+            folder / course,
+        )
         with bench.watching_memory(every=0.1) as megabytes:
             seconds = bench.run(*command, **CLASSROOM50)
         bench.report(f"The {platform} autograder", seconds, baseline=bench.baseline + bench.migration)

@@ -3,7 +3,6 @@
 import itertools
 import json
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -11,6 +10,8 @@ import tempfile
 import time
 import urllib.request
 from pathlib import Path
+
+from tests.lab_driver import address_of
 
 ROOT = Path(__file__).parent.parent
 USER = {"user": "nobody", "group": "nogroup", "extra_groups": []} if os.geteuid() == 0 else {}
@@ -30,11 +31,11 @@ def try_install(home: Path, python: str, installer: str, requirement: str) -> No
     if installer == "uv":
         run(*pip, "install", "-q", "uv")
         pip[2:] = ["uv", "pip"]
-    run(*pip, "install", "-q", requirement)
+    run(*pip, "install", "-qq", requirement)
     command = [daglings, "lab", workspace, "--no-browser"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, **options) as lab:
         try:
-            address = next(found[0] for line in lab.stdout or () if (found := re.search(r"http://127\S+", line)))
+            address = address_of(lab)
             home_page = json.load(urllib.request.urlopen(address.replace("/lab/tree/", "/api/contents/")))
             assert home_page["type"] == "notebook"
             options["cwd"] = workspace

@@ -75,7 +75,7 @@ class Bench:
     def processes(self) -> Iterator[psutil.Process]:
         """The commands that we started, the warm processes, and everything below them."""
         roots = psutil.Process().children()
-        for path in self.folder.glob("daglings-*/*/*.pid"):
+        for path in (path for place in ("", "tmp*/tmp/") for path in self.folder.glob(f"{place}daglings-*/*/*.pid")):
             with suppress(psutil.Error, ValueError):
                 roots.append(psutil.Process(int(path.read_text())))
         for root in roots:

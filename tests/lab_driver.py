@@ -3,12 +3,14 @@
 import os
 import re
 import shutil
+import socket
 import subprocess
 from contextlib import contextmanager
 
 from playwright.sync_api import expect, sync_playwright
 
 from tests.conftest import DAGLINGS
+from tests.processes import eventually
 
 CHROMIUM_FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 PATIENCE_MS = 90_000
@@ -22,10 +24,18 @@ def running_lab(folder, env=None):
     variables = os.environ | (env or {})
     with subprocess.Popen(command, env=variables, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as lab:
         try:
-            yield next(found[0] for line in lab.stdout if (found := re.search(r"http://127\S+token=\w+", line)))
+            yield address_of(lab)
         finally:
             lab.terminate()
             lab.communicate()
+
+
+def address_of(lab):
+    """Jupyter prints its address a moment before it listens."""
+    address = next(found for line in lab.stdout if (found := re.search(r"http://127.0.0.1:(\d+)\S+token=\w+", line)))
+    with socket.socket() as knock:
+        assert eventually(lambda: knock.connect_ex(("127.0.0.1", int(address[1]))) == 0)
+    return address[0]
 
 
 def find_chromium():

@@ -9,7 +9,9 @@ import msgspec
 import typer
 
 from daglings.checks.grading import WARMING, grade
+from daglings.checks.result import Result
 from daglings.checks.work import Work
+from daglings.cli.display import say, show_item, show_total, terminal, waiting
 from daglings.cli.options import (
     CourseOption,
     IdArgument,
@@ -23,7 +25,7 @@ from daglings.course.loading import Course
 from daglings.course.model import Exercise, Item, Quiz
 from daglings.errors import DaglingsError
 from daglings.workspace import learning
-from daglings.workspace.progress import read_progress
+from daglings.workspace.progress import read_progress, record
 
 FileOption = Annotated[Path | None, typer.Option(metavar="PATH", help="Grade this file. Needs no workspace.")]
 
@@ -33,26 +35,29 @@ def check(
 ) -> None:
     """Grade your work. Exits with 0 if all passed, 1 if not, 2 on wrong usage or a grader fault."""
     if file:
-        opened = open_course(course)
+        workspace, opened = None, open_course(course)
         works = [Work.read(item.id, file) for item in _items_for_file(opened, ids, file)]
-        result = grade(opened, works, while_warming=_warming)
     else:
         workspace = open_workspace(course)
-        result = learning.check(workspace, workspace.course.select(ids), while_warming=_warming)
+        opened, works = workspace.course, list(map(workspace.work, workspace.course.select(ids)))
+    results = []
+    for work in works:  # One by one, so that a long check shows its progress.
+        results += grade(opened, [work], while_warming=_warming).exercises
+        if not json:
+            show_item(results[-1], brief=len(works) > 1)
+    result = Result.of(results)
+    if workspace:
+        record(workspace, result)
     if json:
         sys.stdout.buffer.write(msgspec.json.encode(result) + b"\n")
     else:
-        from daglings.cli.display import show_result
-
-        show_result(result)
+        show_total(result)
     raise typer.Exit(2 if result.has_fault else 0 if result.passed else 1)
 
 
 def watch(item_id: IdArgument = None, course: CourseOption = None) -> None:
     """Check an exercise each time you save it, and move on when it passes."""
     import watchfiles
-
-    from daglings.cli.display import say, show_item, terminal
 
     workspace = open_workspace(course)
     exercises = [item for item in workspace.course.items if isinstance(item, Exercise)]
@@ -94,6 +99,4 @@ def _items_for_file(course: Course, ids: list[str] | None, file: Path) -> list[I
 
 
 def _warming() -> AbstractContextManager[None]:
-    from daglings.cli.display import waiting
-
     return waiting(WARMING)

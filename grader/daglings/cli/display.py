@@ -81,11 +81,8 @@ def show_item(item: ItemResult, *, brief: bool = False) -> None:
                 return
 
 
-def show_result(result: Result) -> None:
-    several = len(result.exercises) > 1
-    for item in result.exercises:
-        show_item(item, brief=several)
-    if several:
+def show_total(result: Result) -> None:
+    if len(result.exercises) > 1:
         say(f"Total: {result.score}/{result.max_score}", "bold")
     elif result.passed:
         say("All passed.", "bold green")

@@ -7,6 +7,7 @@ from typing import Annotated
 import msgspec
 import typer
 
+from daglings.cli.display import say, say_code, say_markdown
 from daglings.cli.options import (
     CourseOption,
     IdArgument,
@@ -45,7 +46,6 @@ def list_items(json: JsonOption = False, course: CourseOption = None) -> None:
         ]
         sys.stdout.buffer.write(msgspec.json.encode(rows) + b"\n")
         return
-    from daglings.cli.display import say
 
     following, width = progress.next_item(opened.items), max(len(item.id) for item in opened.items)
     for track, items in groupby(opened.items, lambda item: item.track):
@@ -61,8 +61,6 @@ def list_items(json: JsonOption = False, course: CourseOption = None) -> None:
 
 def lesson(item_id: IdArgument = None, course: CourseOption = None) -> None:
     """Read an exercise's lesson."""
-    from daglings.cli.display import say_markdown
-
     exercise = (
         open_course(course).exercise(item_id) if item_id else chosen_item(open_workspace(course), None, "exercise")
     )
@@ -72,8 +70,6 @@ def lesson(item_id: IdArgument = None, course: CourseOption = None) -> None:
 
 def hint(item_id: IdArgument = None, step: StepOption = None, course: CourseOption = None) -> None:
     """Take the next hint for the step that you are on."""
-    from daglings.cli.display import say
-
     workspace = open_workspace(course)
     item = chosen_item(workspace, item_id)
     if (number := read_progress(workspace).of(item).open_step(item) if step is None else step) is None:
@@ -107,8 +103,6 @@ def solution(
     course: CourseOption = None,
 ) -> None:
     """Show an exercise's model solution. Your file stays as it is."""
-    from daglings.cli.display import say, say_code
-
     workspace = open_workspace(course)
     progress = read_progress(workspace)
     latest = next(

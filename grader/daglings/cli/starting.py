@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from daglings.cli.display import say, waiting
 from daglings.cli.options import AssignmentOption, CourseOption, course_folder, open_workspace
 from daglings.course.loading import Course
 from daglings.course.model import count
@@ -56,7 +57,6 @@ def init(
 
 def airflow(port: PortOption = 8080, course: CourseOption = None) -> None:
     """Start a real Airflow, with its UI, over your DAGs."""
-    from daglings.cli.display import say, waiting
     from daglings.playground.running import USER, playground
 
     workspace = open_workspace(course)

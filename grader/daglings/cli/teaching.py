@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from daglings.cli.display import counted, say, waiting
 from daglings.cli.options import AssignmentOption, CourseOption, course_folder
 from daglings.course.loading import Course
 from daglings.course.model import count
@@ -36,7 +37,6 @@ def grade(
     from daglings.classroom.people import read_roster
     from daglings.classroom.publishing import owning, publish
     from daglings.classroom.safety import require_confinement
-    from daglings.cli.display import counted, say, waiting
     from daglings.course.assignment import read_assignment
 
     opened = Course(course_folder(course))

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from daglings.cli.display import counted, say
 from daglings.cli.options import CourseOption, IdsArgument, open_course
 
 LiveOption = Annotated[
@@ -14,7 +15,6 @@ LiveOption = Annotated[
 
 def verify(ids: IdsArgument = None, live: LiveOption = False, course: CourseOption = None) -> None:
     """Prove a course: starters fail, solutions pass, and wrong answers get their messages."""
-    from daglings.cli.display import counted, say
     from daglings.course.model import count
     from daglings.verify.live import live_claims
     from daglings.verify.running import all_claims, problems

@@ -13,6 +13,7 @@ from daglings.errors import DaglingsError
 from daglings.workspace.environment import environment, forwarded_host, own_airflow
 from daglings.workspace.folder import HOME_PAGE, Workspace
 
+OVERRULED = ("JUPYTER_TOKEN", "JUPYTER_CONFIG", "JUPYTER_NO_CONFIG", "JUPYTERLAB")
 FIRST_SETTINGS = {
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
     "apputils-extension/themes": {"adaptive-theme": True},
@@ -34,7 +35,7 @@ def become_lab(workspace: Workspace, port: int, browser: bool) -> NoReturn:
             write_whole(path, json.dumps(values).encode())
     write_whole(folder / "bashrc", _bashrc(workspace).encode())
     write_whole(folder / "jupyter_server_config.json", json.dumps(_config(workspace, folder, port)).encode())
-    variables = {name: value for name, value in environment(workspace).items() if not name.startswith("JUPYTER")}
+    variables = {name: value for name, value in environment(workspace).items() if not name.startswith(OVERRULED)}
     variables |= {
         "JUPYTER_CONFIG_DIR": str(folder),
         "IPYTHONDIR": str(folder / "ipython"),
