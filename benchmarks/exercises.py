@@ -1,6 +1,12 @@
 """Every exercise, with its solution."""
 
+import sys
+import time
+from pathlib import Path
 from statistics import median
+
+import nbformat
+from nbclient import NotebookClient
 
 from benchmarks.measuring import Bench, typical
 from daglings.course.model import Exercise, Quiz
@@ -26,15 +32,40 @@ def measure_cold(bench: Bench) -> None:
         bench.report(f"`{exercise.id}`, cold", bench.check(exercise), baseline=bench.baseline + bench.migration)
 
 
-def measure_whole_course(bench: Bench) -> None:
-    workspace = bench.folder / "whole-course"
+def solved_workspace(bench: Bench) -> Path:
+    workspace = bench.folder / "whole-course" / "student"
     bench.daglings("init", workspace)
     for exercise in _exercises(bench):
-        (workspace / "exercises" / exercise.id / exercise.file).write_text(exercise.solution() or "")
+        (workspace / "exercises" / exercise.id / exercise.file).write_text(bench.unseen(exercise.solution() or ""))
     quizzes = (item for item in bench.course.items if isinstance(item, Quiz))
     (workspace / "answers.toml").write_text("".join(map(right_answers, quizzes)))
+    return workspace
+
+
+def measure_whole_course(bench: Bench) -> None:
+    workspace = solved_workspace(bench)
     bench.daglings("stop")
-    with bench.watching_memory(every=0.1) as megabytes:
+    with bench.watching_memory(every=0.2) as megabytes:
         seconds = bench.daglings("check", cwd=workspace)
     bench.require(f"One student's whole course, cold: {seconds:.0f} s", seconds <= 180, "180 s")
     bench.require(f"Its peak memory: {max(megabytes)} MB", max(megabytes) <= 768, "768 MB")
+    for interface, seconds in {
+        "plain `pytest`": bench.run(sys.executable, "-m", "pytest", cwd=workspace),
+        "notebooks in one kernel": _run_notebooks(workspace),
+        "`grade`": bench.daglings("grade", workspace.parent, "--out", bench.folder / "whole-course-out"),
+    }.items():
+        report_course(bench, f"{interface}, warm", seconds)
+
+
+def report_course(bench: Bench, interface: str, seconds: float) -> None:
+    bench.report(f"Per exercise, the whole course through {interface}", seconds / len(_exercises(bench)))
+
+
+def _run_notebooks(workspace: Path) -> float:
+    """An untouched cell checks the file beside it."""
+    notebook, *others = (nbformat.read(path, as_version=4) for path in workspace.glob("exercises/*/*.ipynb"))
+    notebook.cells += [cell for other in others for cell in other.cells]
+    started = time.perf_counter()
+    quiet = ["--IPKernelApp.log_level=ERROR", "--HistoryManager.enabled=False"]
+    NotebookClient(notebook, resources={"metadata": {"path": workspace}}, extra_arguments=quiet).execute()
+    return time.perf_counter() - started

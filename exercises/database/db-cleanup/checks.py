@@ -26,6 +26,8 @@ JUNE, MARCH = datetime(2025, 6, 18, 0, 5, tzinfo=UTC), datetime(2025, 3, 4, 0, 5
 # A month without a gap, and a day in each of the other months: together they settle any cron expression.
 PREVIEWS = [Preview(START, 32), *(Preview(START.replace(month=month, day=15)) for month in range(3, 13))]
 ROWS = Query("SELECT id, dag_id, state, end_date FROM task_instance WHERE dag_id IN ('sales', 'billing', 'crm_sync')")
+OLD_JOB = """INSERT INTO job (job_type, state, start_date, end_date, latest_heartbeat)
+             VALUES ('SchedulerJob', 'success', '2024-02-01 00:00:00', '2024-03-01 00:00:00', '2024-03-01 00:00:00')"""
 REPORT = re.compile(r"\bdeleted\s+(\d[\d,_]*)\s+old\s+task\s+instances?\b", re.IGNORECASE)
 
 
@@ -74,7 +76,9 @@ class Cleanup:
         return [line for attempt in self.trial.succeeded(TASK) for line in own_output(attempt)]
 
     def reported(self):
-        return [int(re.sub(r"\D", "", number)) for number in REPORT.findall("\n".join(self.output()))]
+        log = [line.text for attempt in self.trial.succeeded(TASK) for line in attempt.log]
+        written = "\n".join(text for text in log if not text.startswith("Done. Returned value"))
+        return [int(re.sub(r"\D", "", number)) for number in REPORT.findall(written)]
 
 
 def start_cleanup(submission, now, days, every, text=None, previews=()):
@@ -83,6 +87,7 @@ def start_cleanup(submission, now, days, every, text=None, previews=()):
         latest_midnight=True,
         metadata_connection="airflow_db",
         history=list(history(now, days, every)),
+        databases={"airflow": OLD_JOB},
         queries={"history": ROWS},
         previews=list(previews),
     )
@@ -199,7 +204,7 @@ def assert_only_the_old_rows_went(cleanup, advice=""):
     )
     assert not old_left, (
         f"Your task deleted {len(old_gone)} task instances, but left {len(old_left)} that are older than {days} days. "
-        + (advice or what_was_missed(old_gone, old_left))
+        + (advice or what_was_missed(old_gone, old_left, trial.scenario.now))
     )
     others = {table: rows for table, rows in trial.outcome.lost.items() if table not in ("task_instance", "xcom_v2")}
     assert not others, (
@@ -214,13 +219,13 @@ def assert_only_the_old_rows_went(cleanup, advice=""):
         assert extra <= 0, f"Your task also changed or deleted {extra} {rows}. Leave them as they are."
 
 
-def what_was_missed(gone, left):
+def what_was_missed(gone, left, now):
     for column, kind in ((1, "DAG"), (2, "state")):
         missed = Counter(row[column] for row in left)
         if missed.keys().isdisjoint(row[column] for row in gone):
             return f"Their {kind}s: {listed(missed)}. Delete by age alone, whatever the {kind}."
-    dates = sorted(row[3][:10] for row in left)
-    return f"The newest of them is from {dates[-1]}. Check the cutoff, and any limit or extra condition."
+    age = now.replace(tzinfo=None) - datetime.fromisoformat(max(row[3] for row in left))
+    return f"The youngest is {age.days} days old. Check the cutoff, and any limit or extra condition."
 
 
 @pytest.mark.step(3, points=1)
@@ -233,6 +238,10 @@ def test_deletes_the_old_rows_only(thirty_days):
         "Move the delete into the task's function, and do not call that function yourself."
     )
     assert_only_the_old_rows_went(thirty_days)
+    assert any(("GetConnection", "airflow_db") in attempt.requests for attempt in trial.outcome.attempts), (
+        "The right rows go, but your task finds the database by itself, which works only here. "
+        "Get the engine from the connection `airflow_db`."
+    )
 
 
 @pytest.mark.step(3, points=2)

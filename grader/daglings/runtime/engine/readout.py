@@ -10,9 +10,8 @@ from typing import Any
 from daglings.runtime.engine.database import moment, select
 from daglings.runtime.outcome import DagRun, TaskInstance
 
-SEEDED_TABLES = (
-    "task_instance", "xcom_v2", "dag_run", "log", "dag", "connection", "variable", "slot_pool", "alembic_version",
-)  # fmt: skip
+HISTORY_TABLES = ("task_instance", "xcom_v2", "dag_run", "log", "dag", "job")
+SEEDED_TABLES = (*HISTORY_TABLES, "connection", "variable", "slot_pool", "alembic_version")
 CHOSEN = "dag_id IN (SELECT value FROM json_each(?))"
 
 Snapshot = dict[str, set[tuple[Any, ...]]]
