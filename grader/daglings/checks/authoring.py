@@ -6,7 +6,6 @@ from daglings.checks.own_world import own_world
 from daglings.checks.scenes import RowsByAge, Timeline
 from daglings.checks.slots import peak
 from daglings.checks.source import with_value
-from daglings.checks.submission import Submission
 from daglings.checks.trial import Trial, listed
 from daglings.checks.verdicts import Blocked
 from daglings.course.model import count
@@ -22,7 +21,6 @@ from daglings.runtime.scenario import (
     Query,
     Scenario,
     Script,
-    SetVariables,
     Shell,
     Trigger,
     Write,
@@ -43,9 +41,7 @@ __all__ = [
     "RowsByAge",
     "Scenario",
     "Script",
-    "SetVariables",
     "Shell",
-    "Submission",
     "Timeline",
     "Trial",
     "Trigger",

@@ -74,10 +74,6 @@ class Write(_Action):
     files: dict[str, str | None]
 
 
-class SetVariables(_Action):
-    variables: dict[str, str]
-
-
 class Observe(_Action):
     """Runs a query. Its rows are `outcome.rows[name]`."""
 
@@ -105,7 +101,7 @@ class Shell(_Action):
     environment: dict[str, str] = {}
 
 
-Action = Trigger | Backfill | Write | SetVariables | Observe | Probe | Shell
+Action = Trigger | Backfill | Write | Observe | Probe | Shell
 
 
 class Scenario(Struct, kw_only=True, forbid_unknown_fields=True):

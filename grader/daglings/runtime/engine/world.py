@@ -6,7 +6,6 @@ from datetime import UTC, datetime, time
 
 from airflow.api.common.trigger_dag import trigger_dag
 from airflow.models.backfill import ReprocessBehavior, _create_backfill
-from airflow.models.variable import Variable
 from airflow.sdk.exceptions import AirflowException
 from airflow.utils.types import DagRunTriggeredByType
 
@@ -99,9 +98,6 @@ class World:
             case asked.Write():
                 self.home.write(action.files)
                 self.parse([path for path, text in action.files.items() if text is not None])
-            case asked.SetVariables():
-                for key, value in action.variables.items():
-                    Variable.set(key, value)
             case asked.Observe():
                 self.outcome.rows[action.name] = self.query(action.query)
             case asked.Probe():
