@@ -182,7 +182,7 @@ def _chain(error: Error | None) -> Iterator[Error]:
 def _exit(code: int | None) -> str:
     if code and -code in signal.valid_signals():
         return (
-            f"was ended by a signal ({signal.strsignal(-code)}). Look for a crash, or for code that kills its process."
+            f"was ended by a signal ({signal.strsignal(-code)}). It may have used up the machine's memory, or crashed."
         )
     return f"made Python exit (code {code}) before Airflow got a result. Remove the call that exits."
 
