@@ -41,7 +41,7 @@ def _grade(bench: Bench, size: int) -> tuple[float, float]:
         (folder / f"s{number}").mkdir(parents=True)
         (folder / f"s{number}" / bench.cleanup.file).write_text(bench.unseen(sample.text(bench.cleanup)))
     bench.daglings("stop")
-    with bench.watching_memory(every=1.5) as megabytes:
+    with bench.watching_memory(every=3) as megabytes:
         seconds = bench.daglings("grade", folder, "--out", bench.folder / f"out-{size}", "--only", "db-cleanup")
     return seconds, quantiles(megabytes, n=10)[-1]  # The highest sample would grow with the number of samples.
 

@@ -10,6 +10,7 @@ import tempfile
 import time
 import urllib.request
 from pathlib import Path
+from urllib.parse import quote
 
 from tests.lab_driver import address_of
 
@@ -64,7 +65,7 @@ with tempfile.TemporaryDirectory(prefix="dossier privé ") as name:
         subprocess.run(["chown", "-R", "nobody:nogroup", home], check=True)
     sources = {
         "wheel": f"{next(home.glob('*.whl'))}[lab]",
-        "git URL": f"daglings[lab] @ git+{(home / 'clone').as_uri()}",
+        "git URL": f"daglings[lab] @ git+file://localhost{quote(str(home / 'clone'))}",
     }
     for python, installer, source in itertools.product(sys.argv[1:], ("uv", "pip"), sources):
         started = time.monotonic()

@@ -36,7 +36,7 @@ def handle(config: pytest.Config, request: bytes, asker: socket.socket) -> None:
     threading.Thread(target=_leave_with, args=(asker,), daemon=True).start()
     job = msgspec.json.decode(request, type=Job)
     course = Course(Path(job.course))
-    grading = Grading([(course.item(work.item_id), work) for work in job.works], scenes=job.scenes)
+    grading = Grading([(course.item(work.item_id), work) for work in job.works], job.scenes, job.side_by_side)
     asker.sendall(msgspec.json.encode(run_pytest(config, grading)) + b"\n")
 
 

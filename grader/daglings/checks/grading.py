@@ -20,6 +20,7 @@ def grade(
     works: list[Work],
     *,
     scenes: bool = False,
+    side_by_side: bool = True,
     while_warming: Callable[[], AbstractContextManager[object]] = nullcontext,
 ) -> Result:
     needs_airflow = any(work.content and course.item(work.item_id).kind == "exercise" for work in works)
@@ -27,7 +28,7 @@ def grade(
         with while_warming():
             start_warming()
             AIRFLOW.ask(PING).read()
-    request = msgspec.json.encode(Job(str(course.folder), works, scenes))
+    request = msgspec.json.encode(Job(str(course.folder), works, scenes, side_by_side))
     return msgspec.json.decode(CHECKER.ask(request + b"\n").read(), type=Result)
 
 

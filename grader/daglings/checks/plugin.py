@@ -21,11 +21,11 @@ from daglings.errors import DaglingsError
 
 
 class ExerciseChecks(pytest.Module):
-    def __init__(self, *, exercise: Exercise, work: Work, **arguments: Any) -> None:
+    def __init__(self, *, exercise: Exercise, submission: Submission, **arguments: Any) -> None:
         super().__init__(**arguments)
         self.name = exercise.id
         self.sheet = Sheet(exercise)
-        self.submission = Submission(exercise, work)
+        self.submission = submission
 
     def collect(self) -> list[pytest.Item | pytest.Collector]:
         try:
@@ -81,9 +81,10 @@ class QuestionCheck(pytest.Item):
 
 
 class Grading:
-    def __init__(self, works: list[tuple[Item, Work]], scenes: bool = False) -> None:
+    def __init__(self, works: list[tuple[Item, Work]], scenes: bool = False, side_by_side: bool = True) -> None:
         self._works = works
         self._scenes = scenes
+        self._side_by_side = side_by_side
         self._collectors: list[ExerciseChecks | QuizChecks] = []
 
     def result(self) -> Result:
@@ -102,7 +103,13 @@ class Grading:
         if not isinstance(collector, pytest.Session):
             return None
         self._collectors = [
-            ExerciseChecks.from_parent(collector, path=item.checks, nodeid=item.id, exercise=item, work=work)
+            ExerciseChecks.from_parent(
+                collector,
+                path=item.checks,
+                nodeid=item.id,
+                exercise=item,
+                submission=Submission(item, work, self._side_by_side),
+            )
             if isinstance(item, Exercise)
             else QuizChecks.from_parent(collector, name=item.id, nodeid=item.id, quiz=item, work=work)
             for item, work in self._works

@@ -31,9 +31,10 @@ def text_of(work: Work) -> str:
 
 
 class Submission:
-    def __init__(self, exercise: Exercise, work: Work) -> None:
+    def __init__(self, exercise: Exercise, work: Work, side_by_side: bool = True) -> None:
         self.file = exercise.file
         self._work = work
+        self._side_by_side = side_by_side
         self._trials: list[Trial] = []
         self._at_first_failure: Trial | None = None
 
@@ -55,6 +56,8 @@ class Submission:
         source = self.text if text is None else text
         whole = replace(scenario, files={**scenario.files, f"{folder}/{self.file}": source})
         self._trials.append(Trial(whole, self.file, self._work.name, source, show))
+        if self._side_by_side:
+            self._trials[-1].start()
         return self._trials[-1]
 
     def cancel_unread(self) -> None:

@@ -21,17 +21,22 @@ class Trial:
         self.explain = Explainer(scenario, file, shown_name, source)
         self._file = file
         self._name = shown_name
-        self._playing = Playing(scenario)
+        self._playing: Playing | None = None
+
+    def start(self) -> Playing:
+        self._playing = self._playing or Playing(self.scenario)
+        return self._playing
 
     @property
     def outcome(self) -> Outcome:
         """Waits for the scenario, and passes no judgement."""
-        outcome = self._playing.outcome
+        outcome = self.start().outcome
         self.read_at = time.monotonic()
         return outcome
 
     def cancel(self) -> None:
-        self._playing.cancel()
+        if self._playing:
+            self._playing.cancel()
 
     def loaded(self) -> Parse:
         """Airflow's DAG processor imported the file."""

@@ -25,3 +25,5 @@ class Job(Struct):
     course: str
     works: list[Work]
     scenes: bool = False
+    side_by_side: bool = True
+    """False when other jobs keep the cores busy: a scenario then starts only once a check looks at it."""

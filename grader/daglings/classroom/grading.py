@@ -102,7 +102,7 @@ class ClassGrading:
 
     def _grade(self, item: Item, work: Work) -> ItemResult:
         try:
-            return grade(self.course, [work]).exercises[0]
+            return grade(self.course, [work], side_by_side=len(self.students) == 1).exercises[0]
         except DaglingsError as fault:
             sheet = Sheet(item)
             sheet.failed(1, fault)

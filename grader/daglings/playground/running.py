@@ -34,6 +34,12 @@ COMPONENTS = {
     "dag-processor": [],
     "triggerer": ["--skip-serve-logs"],
 }
+PATHS = {
+    "CORE__DAGS_FOLDER": "dags",
+    "CORE__PLUGINS_FOLDER": "plugins",
+    "LOGGING__BASE_LOG_FOLDER": "logs",
+    "LOGGING__DAG_PROCESSOR_CHILD_PROCESS_LOG_DIRECTORY": "logs/dag_processor",
+}
 SETTINGS = {
     "AIRFLOW__API__HOST": HOST,
     "AIRFLOW__CORE__PARALLELISM": "8",
@@ -113,6 +119,9 @@ def _start(running: Playground, workspace: Workspace) -> None:
     home = running.home
     variables = environment(workspace) | SETTINGS | {OWNER: str(home), "AIRFLOW__API__PORT": str(running.port)}
     variables["AIRFLOW__CORE__EXECUTION_API_SERVER_URL"] = f"http://{HOST}:{running.port}/execution/"
+    # Airflow writes its paths into airflow.cfg once, and a workspace may have moved since.
+    variables |= {f"AIRFLOW__{option}": str(home / part) for option, part in PATHS.items()}
+    variables["AIRFLOW__DATABASE__SQL_ALCHEMY_CONN"] = f"sqlite:///{home / 'airflow.db'}"
 
     def airflow(name: str, *arguments: str) -> subprocess.Popen[bytes]:
         with (home / f"{name}.log").open("w") as log:

@@ -99,7 +99,7 @@ def _verdict(
     message: str = "",
     score: int | None = None,
 ) -> str | None:
-    result = grade(course, [Work(exercise.id, exercise.file, text.encode())]).exercises[0]
+    result = grade(course, [Work(exercise.id, exercise.file, text.encode())], side_by_side=False).exercises[0]
     found = next((each for each in result.steps if each.status == "error"), result.first_open)
     got = f"step {found.number} is {found.status}:\n{found.message}" if found else "every step passed."
     if (found.number if found else None) != step or (found and found.status == "error"):
