@@ -42,6 +42,8 @@ def _lookup_forms(kind: str, value: str) -> set[Key]:
     words = " ".join(sorted(re.findall(r"[^\W_]+", normal(value))))
     if kind == "any":
         return {("name", words), *((other, normal(value)) for other in (*KINDS, *PLATFORM_KINDS) if other != "name")}
+    if kind == "email":  # Canvas often has it as the login id.
+        return {("email", normal(value)), ("id", normal(value))}
     return {(kind, words if kind == "name" else normal(value))}
 
 
