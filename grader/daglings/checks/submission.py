@@ -52,7 +52,7 @@ class Submission:
         folder: str = "dags",
         show: Picture | None = None,
     ) -> Trial:
-        """Starts the scenario with the learner's file, or with `text` in its place, and returns at once."""
+        """Returns at once: a trial of the scenario with the learner's file, or with `text` in its place."""
         source = self.text if text is None else text
         whole = replace(scenario, files={**scenario.files, f"{folder}/{self.file}": source})
         self._trials.append(Trial(whole, self.file, self._work.name, source, show))

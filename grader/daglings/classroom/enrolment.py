@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from daglings.classroom.intake.layouts import HandIn
-from daglings.classroom.people import Directory, Key, Person
+from daglings.classroom.people import Directory, Key, Person, normal
 
 
 @dataclass
@@ -15,6 +15,11 @@ class Student:
     in_gradebook: Person | None = None
     unmatched: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
+
+    @property
+    def aliases(self) -> set[str]:
+        """Everything by which an extension may name this student."""
+        return {normal(self.hand_in.student), *(normal(value) for _, value in self.keys)}
 
 
 def enrol(hand_ins: list[HandIn], roster: Directory | None, gradebook: Directory | None) -> list[Student]:

@@ -54,7 +54,7 @@ class ClassGrading:
     def loose_ends(self) -> list[str]:
         """Overrides and extensions that fit nobody."""
         names = {student.hand_in.student for student in self.students}
-        known = {normal(value) for student in self.students for _, value in student.keys} | set(map(normal, names))
+        known = {alias for student in self.students for alias in student.aliases}
         return [
             *(
                 f"{OVERRIDES_FILE} names {name}, who is not in this class."
@@ -82,7 +82,7 @@ class ClassGrading:
         mark.name, mark.submitted = student.name, hand_in.submitted
         if hand_in.repository and (commit := last_commit(hand_in.repository)):
             mark.commit, mark.submitted = commit
-        aliases = {normal(hand_in.student), *(normal(value) for _, value in student.keys)}
+        aliases = student.aliases
         extension = next((due for name, due in self.assignment.extensions.items() if normal(name) in aliases), None)
         note_lateness(mark, extension or self.assignment.deadline, hand_in.late, bool(extension))
         mark.notes += student.unmatched
