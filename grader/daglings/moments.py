@@ -40,6 +40,11 @@ def moment_text(moment: datetime) -> str:
     return f"{moment:%Y-%m-%dT%H:%M:%SZ}" if moment.second else f"{moment:%Y-%m-%dT%H:%MZ}"
 
 
+def date_text(moment: datetime) -> str:
+    """In UTC, and without the time if that is midnight."""
+    return moment_text(moment).replace("T", " ").removesuffix("Z").removesuffix(" 00:00")
+
+
 def span_text(span: timedelta) -> str:
     """What `read_span` reads back, to the second."""
     left, parts = round(span.total_seconds()), []

@@ -14,6 +14,20 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
+def excerpt(lines: Iterable[str], most: int = 60, longest: int = 400) -> str:
+    """The start and the end of some output. Each cut says what it leaves out."""
+    kept = "\n".join(lines).splitlines()
+    if len(kept) > most:
+        start, end = most // 3, most // 3 - most
+        kept[start:end] = [f"[{count(len(kept) - most, 'line')} cut]"]
+    return printable(
+        "\n".join(
+            line if len(line) <= longest else f"{line[:longest]}[{count(len(line) - longest, 'character')} cut]"
+            for line in kept
+        )
+    )
+
+
 def listed(names: Iterable[str], most: int = 8) -> str:
     """`a`, `b` and `c`"""
     shown = [f"`{name}`" for name in names]

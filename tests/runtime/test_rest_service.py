@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from daglings.diagnosis.explainer import Explainer
 from daglings.diagnosis.rest_errors import rest_error
 from daglings.isolation import limits, service
 from daglings.runtime import client
@@ -109,7 +110,7 @@ result = requests.get(api.host + "/api/v2/version").status_code"""
 
 def test_a_date_without_a_time_zone_gets_its_cause():
     code = 'signed_in().get(f"{api.host}/api/v2/dags/~/dagRuns", params={"run_after_lt": "2025-01-02T00:00:00"})'
-    assert "without a time zone" in rest_error(play(code).probes["probe"]).message
+    assert "without a time zone" in rest_error(Explainer(Scenario(), {}), play(code).probes["probe"]).message
 
 
 def test_endless_calls_are_cut_short():

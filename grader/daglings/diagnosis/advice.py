@@ -1,7 +1,7 @@
 """Known errors, for any DAG: the reason for each, and what to try."""
 
-import re
-from dataclasses import dataclass
+from daglings.diagnosis.airflow_2 import REMOVALS
+from daglings.diagnosis.known import BY_AIRFLOW, Known
 
 ORM_BLOCKED = (
     r"Direct database access via the ORM|Airflow Metadatabase|Database access is disabled|airflow-db-not-allowed"
@@ -20,81 +20,16 @@ NO_NETWORK = (
 )
 CONFINED = "Graded code has no network, and can touch only the files that its lesson names."
 AVAILABLE = "Check the module's spelling. Only the standard library, Airflow and what it installs are available."
-
-
-@dataclass(frozen=True)
-class Known:
-    kind: str
-    pattern: str
-    """Over "ErrorType: its text". In the advice, \\1 is its group."""
-    advice: str
-    in_exercise: str | None = None
-    """Other advice, for where a lesson sets the world. If it is empty, the entry does not apply there."""
+RUN_DATES = r"ds|ds_nodash|ts|ts_nodash|logical_date|data_interval_start|data_interval_end"
+NO_DATE = (
+    r"This run has no logical date, and so no `\1`: it was started by an asset, or triggered without a date. "
+    "Every run has `dag_run.run_after`."
+)
 
 
 # The first match counts.
 KNOWN = [
-    Known(
-        "airflow-2-schedule-interval",
-        r"argument 'schedule_interval'",
-        "`schedule_interval` is from Airflow 2. Airflow 3 has one argument for every kind of schedule, "
-        "`schedule`, which takes the same values.",
-    ),
-    Known(
-        "airflow-2-timetable",
-        r"argument 'timetable'",
-        "`timetable` is from Airflow 2. Pass the timetable as `schedule`.",
-    ),
-    Known(
-        "airflow-2-task-concurrency",
-        r"'task_concurrency'",
-        "`task_concurrency` is from Airflow 2. It is now `max_active_tis_per_dag`.",
-    ),
-    Known(
-        "airflow-2-concurrency",
-        r"argument 'concurrency'",
-        "`concurrency` is from Airflow 2. It is now `max_active_tasks`.",
-    ),
-    Known(
-        "airflow-2-provide-context",
-        r"provide_context",
-        "`provide_context` is from Airflow 1 and 2. Leave it out: a function now gets each context value "
-        "that it names as a parameter.",
-    ),
-    Known(
-        "airflow-2-execution-date",
-        r"TaskInstance.*execution_date|DagRun.*execution_date",
-        "`execution_date` is from Airflow 2. It was renamed, since it never meant the time of execution: use "
-        "`logical_date`, or `start_date` and `end_date` for when the work really ran.",
-    ),
-    Known(
-        "airflow-2-context-name",
-        r"\b((?:prev_|next_)?execution_date|(?:next|prev|yesterday|tomorrow)_ds(?:_nodash)?)\b",
-        r"`\1` is from Airflow 2. Airflow 3 dropped these names, which suggested the time of execution. "
-        "Use `logical_date`, or `data_interval_start` and `data_interval_end`.",
-    ),
-    Known(
-        "airflow-2-days-ago",
-        r"days_ago|airflow\.utils\.dates",
-        "`days_ago` is from Airflow 2, and is gone because a start date that moves confuses the scheduler. "
-        "Use a fixed date, or subtract a `timedelta` from the time inside a task.",
-    ),
-    Known(
-        "airflow-2-dummy-operator",
-        r"No module named 'airflow\.operators\.dummy",
-        "`DummyOperator` is from Airflow 2. It is now `EmptyOperator`, in "
-        "`airflow.providers.standard.operators.empty`.",
-    ),
-    Known(
-        "airflow-2-module",
-        r"No module named 'airflow\.(operators|sensors)\.(\w+?)(?:_operator|_sensor)?'",
-        r"That module is from an older Airflow. The standard \1 now live under `airflow.providers.standard.\1`.",
-    ),
-    Known(
-        "airflow-2-default-var",
-        r"argument 'default_var'",
-        "`default_var` is from Airflow 2. In `airflow.sdk.Variable.get` it is `default`.",
-    ),
+    *REMOVALS,
     Known(
         "metadata-database-closed",
         ORM_BLOCKED,
@@ -106,6 +41,42 @@ KNOWN = [
         r"naive datetime|offset-naive",
         "That datetime has no time zone, and Airflow's dates all have one. `datetime.utcnow()` and a bare "
         "`datetime.now()`, common in Airflow 2 tutorials, leave it out. Use `datetime.now(timezone.utc)`.",
+        code=r"utcnow\(|datetime\.(?:now|today)\(\)",
+    ),
+    Known(
+        "naive-datetime",
+        r"naive datetime|offset-naive",
+        "One of these datetimes has no time zone, and Airflow's dates all have one. Give it its `tzinfo`.",
+    ),
+    Known(
+        "bare-xcom-pull",
+        r"\bNone(?:Type)?\b",
+        "An `xcom_pull` without `task_ids=` looks only at the task's own XComs on Airflow 3, and so gives `None`. "
+        "Name the task that pushed the value.",
+        code=r"xcom_pull\(\s*(?:\)|(?:key|default)\s*=(?!(?s:.){0,200}task_ids))",
+    ),
+    Known(
+        "unfilled-template",
+        r"^(?:FileNotFoundError|ValueError).*(\{\{.*?\}\})",
+        r"`\1` was never filled in. Airflow renders only an operator's `template_fields`, after `__init__` and "
+        "before `execute`, and never a string inside a function.",
+    ),
+    Known(
+        "missing-f-prefix",
+        r"^(?:FileNotFoundError|ValueError).*(\{\w+\})",
+        r"`\1` is still in braces. Python fills it in only in an f-string, which has the prefix `f`.",
+        code=r"""(?<![\w"'])(["'])[^"'{\n]{0,200}\{\w+\}[^"'\n]{0,200}\1(?!\.format)""",
+    ),
+    Known("no-logical-date", rf"^UndefinedError: '({RUN_DATES})' is undefined", NO_DATE),
+    Known("no-logical-date", rf"^KeyError: '({RUN_DATES})'", NO_DATE, line=r"context|kwargs|ctx"),
+    Known("no-logical-date", rf"required positional arguments?: '({RUN_DATES})'", NO_DATE, line=BY_AIRFLOW),
+    Known(
+        "parameters-for-params",
+        r"^UndefinedError: 'dict object' has no attribute '(\w+)'",
+        r"A template's `params.\1` comes from `params=`. What you gave as `parameters=` goes to the database "
+        "instead, for the SQL's placeholders.",
+        code=r"(?s)^(?=.*\bparameters\s*=)(?=.*\{\{\s*params\b)",
+        no_code=r"\bparams\s*=",
     ),
     Known("called-too-soon", r"`python_callable` param must be callable", CALLED_TOO_SOON),
     Known(
@@ -157,6 +128,7 @@ KNOWN = [
         r"<function .* is not a valid schedule",
         "`schedule` got a function. Call it, and pass what it returns.",
     ),
+    Known("invalid-schedule", r"interval must be positive", "A `timedelta` in `schedule` must be longer than zero."),
     Known(
         "invalid-schedule",
         r"AirflowTimetableInvalid",
@@ -180,8 +152,15 @@ KNOWN = [
     ),
     Known(
         "invalid-branch",
-        r"must contain only valid task_ids",
-        "A branch task returns task ids as text, spelt as in the DAG, or `None`.",
+        r"must contain only valid task_ids|Unable to branch to the specified tasks",
+        "A branch task returns a task's id as text, spelt as in the DAG, or a list of such ids, or just `None`.",
+    ),
+    Known(
+        "invalid-branch",
+        r"_TaskDecorator|XComArg|'function' object is not iterable",
+        "The branch returned a function or a task itself. Return the task's id as text, in quotes.",
+        code=r"task\.branch|BranchPython",
+        line=BY_AIRFLOW,
     ),
     Known(
         "cycle",
@@ -204,6 +183,7 @@ KNOWN = [
         r"_TaskDecorator",
         "A function with `@task` becomes a task only when it is called. Put parentheses after its name, "
         "and draw arrows to what the call returns.",
+        line=r"\S",
     ),
     Known(
         "arrow-to-non-task",
@@ -244,10 +224,23 @@ KNOWN = [
         "Return something plain, such as a string, a number, a list or a dictionary.",
     ),
     Known(
+        "missing-xcom-key",
+        r"""XComArg result from (\S+) at .* with key="(?!return_value")(.*?)" is not found""",
+        r"`\1` pushed no XCom with the key `\2`. A dictionary that a task returns is one XCom, unless the task has "
+        "`multiple_outputs=True`. Set that, or pass the whole dictionary on.",
+        no_code=r"multiple_outputs\s*=\s*True|xcom_push",
+    ),
+    Known(
+        "missing-xcom",
+        r"""XComArg result from (\S+) at .* with key="(.*?)" is not found""",
+        r"`\1` pushed no XCom with the key `\2` in this run.",
+    ),
+    Known(
         "xcom-outside-task",
         r"XComArg",
         "Outside a task, the result of a task is only a placeholder, since nothing has run yet. "
         "Pass it to another task, and use the value there.",
+        line=r"\S",
     ),
     Known(
         "unfilled-template",
@@ -258,27 +251,53 @@ KNOWN = [
     Known(
         "bash-missing-file",
         r"Bash command failed(?s:.*)^(?!Running command)(.*No such file or directory)",
-        r"The shell said: \1. A Bash task runs in an empty temporary folder unless it has a `cwd`. "
-        "Check that, and the file's name.",
+        r"The shell said: \1. A Bash task runs in an empty temporary folder unless it has a `cwd`.",
+        no_code=r"\bcwd\b|\bcd ",
+    ),
+    Known(
+        "bash-missing-file",
+        r"Bash command failed(?s:.*)^(?!Running command)(.*No such file or directory)",
+        r"The shell said: \1.",
     ),
     Known(
         "sensor-timeout",
         r"^AirflowSensorTimeout",
         "The sensor gave up. Check what it waits for, and its `timeout`, in which a bare number means seconds.",
+        "",
     ),
     Known(
         "missing-table",
         r"no such table: (\S+)",
         r"That database has no table `\1`. Given an unknown path, SQLite creates an empty database, and your own "
         "are out of reach. Create the table in an earlier task.",
-        r"That database has no table `\1`. Check the table's name, and that you reach the database through "
-        "the lesson's connection: given an unknown path, SQLite creates an empty one.",
+        r"That database has no table `\1`. Given an unknown path, SQLite creates an empty database. "
+        "Reach it through the lesson's connection.",
+        code=r"sqlite3\.connect|sqlite:///",
+    ),
+    Known(
+        "missing-table",
+        r"no such table: (\S+)",
+        r"That database has no table `\1`. Your own databases are out of reach: create the table in an earlier task.",
+        r"The database of that connection has no table `\1`.",
+    ),
+    Known(
+        "sql-placeholder",
+        r'OperationalError: .*near "%": syntax error',
+        "`%s` is the placeholder of PostgreSQL and MySQL. SQLite's is `?`, and a hook has its own in `placeholder`.",
+        code=r"%s|%\(\w+\)s",
     ),
     Known(
         "sql-syntax",
         r'OperationalError: .*(?:near ".*": syntax error|unrecognized token)',
         "The database cannot read the SQL at that point. A date or text pasted into it, even by a template, needs "
         "quotes around it, and a quote inside it ends it early. Pass values as parameters, which avoids both.",
+        code=r"""(?is)(?:=|<|>|VALUES|BETWEEN|IN) *\(?['"]?(?:\{|%s['"]|" *\+)""",
+    ),
+    Known(
+        "sql-syntax",
+        r'OperationalError: .*(?:near ".*": syntax error|unrecognized token)',
+        "The database cannot read the SQL at that point.",
+        "",
     ),
     Known(
         "column-count",
@@ -315,6 +334,7 @@ KNOWN = [
         r"missing \d+ required positional argument",
         "Airflow fills in only parameters named after context values, such as `logical_date`. "
         "Pass the others with `op_kwargs`, or remove them.",
+        line=BY_AIRFLOW,
     ),
     Known(
         "undefined-name",
@@ -365,7 +385,6 @@ KNOWN = [
         r"^TemplateNotFound",
         "A value that ends in `.sh` or `.sql` names a template file, which is looked for in the DAG's folder and in "
         "`template_searchpath`. To run a script without rendering it, end the command with a space.",
-        "",
     ),
     Known(
         "other-executor",
@@ -401,8 +420,7 @@ KNOWN = [
         "inactive-asset",
         r"^AirflowInactiveAssetInInletOrOutletException",
         "Another asset has the same name or the same URI, and Airflow keeps only one of them active. Wherever an "
-        "asset is defined, give it the same name and URI.",
-        "",
+        "asset is defined, give it the same name and URI. Two assets cannot share a URI.",
     ),
     Known(
         "undefined-in-template",
@@ -411,7 +429,7 @@ KNOWN = [
         "",
     ),
     Known("not-utf-8", r"^UnicodeDecodeError: 'utf-8'", "A file is not in UTF-8. Save it with that encoding.", ""),
-    Known("task-timeout", r"^AirflowTaskTimeout", "The task took longer than its `execution_timeout`.", ""),
+    Known("task-timeout", r"^AirflowTaskTimeout", "The task took longer than its `execution_timeout`."),
     Known(
         "syntax-error",
         r"^(?:Syntax|Indentation|Tab)Error",
@@ -456,12 +474,3 @@ KNOWN = [
         "",
     ),
 ]
-
-
-def recognise(error_text: str, *, in_exercise: bool) -> tuple[str, str] | None:
-    """The kind of a known error, and the advice for it."""
-    for known in KNOWN:
-        advice = known.in_exercise if in_exercise and known.in_exercise is not None else known.advice
-        if advice and (found := re.search(known.pattern, error_text, re.MULTILINE)):
-            return known.kind, found.expand(advice)
-    return None

@@ -3,9 +3,11 @@
 import re
 from difflib import get_close_matches
 
+from daglings.diagnosis.definitions import why_no_dag, why_no_task
+from daglings.diagnosis.evidence import rule_of, schedule_evidence
 from daglings.diagnosis.explainer import Explainer
 from daglings.diagnosis.finding import Finding, Place
-from daglings.runtime.outcome import Dag, Outcome, Parse
+from daglings.runtime.outcome import Dag, Outcome
 from daglings.text import listed
 
 
@@ -20,16 +22,11 @@ def not_imported(explainer: Explainer, path: str) -> Finding:
 
 
 def no_dag(explainer: Explainer, path: str, dag_id: str | None = None) -> Finding:
-    source, name = explainer.source(path), explainer.name(path)
-    if re.search(r"^\s*@dag\b", source, re.MULTILINE):
-        kind = "dag-not-called"
-        advice = "A function with `@dag` makes its DAG only when it is called. Call it at the end of the file."
-    elif re.search(r"^if __name__", source, re.MULTILINE):
-        kind = "dag-under-main"
-        advice = "Airflow imports the file, so code under `if __name__ == '__main__'` never runs. Move the DAG out."
-    else:
-        kind, named = "no-dag", f" with the id `{dag_id}`" if dag_id else ""
-        advice = f"Create one{named} at the top level of the file: in a variable, or in a `with` block."
+    name, named = explainer.name(path), f" with the id `{dag_id}`" if dag_id else ""
+    kind, advice = why_no_dag(explainer.source(path)) or (
+        "no-dag",
+        f"Create one{named} at the top level of the file: in a variable, or in a `with` block.",
+    )
     return Finding(kind, f"Airflow found no DAG in {name}.", advice, places=(Place(name),), dag_id=dag_id)
 
 
@@ -42,17 +39,18 @@ def missing_dag(explainer: Explainer, outcome: Outcome, path: str, dag_id: str) 
     return Finding("wrong-dag-id", summary, "Change the id.", places=(Place(name),), topic=dag_id, dag_id=dag_id)
 
 
-def missing_task(explainer: Explainer, dag_id: str, dag: Dag, task_id: str, parse: Parse) -> Finding:
-    # A DAG's only task is the likely one. Among several, the wanted one may just be unwritten.
-    near = get_close_matches(task_id, dag.tasks, n=1, cutoff=0.3 if len(dag.tasks) == 1 else 0.7)
-    source, name, advice = explainer.source(f"dags/{dag.file}"), re.escape(task_id), "Add it."
-    if near:
-        advice = f'If `{near[0]}` is the one, give it `task_id="{task_id}"`.'
-    elif re.search(rf"""^[^#\n]*(def {name}\b|["']{name}["'])""", source, re.MULTILINE):
-        if any(value.type.endswith(("Operator", "Sensor")) for value in parse.values.values()):
-            advice = "An operator joins a DAG only inside its `with` block, or through its `dag` argument."
-        elif re.search(r"^\s*@task\b", source, re.MULTILINE):
-            advice = "A function with `@task` becomes a task only when it is called inside the DAG."
+def missing_task(explainer: Explainer, dag_id: str, dag: Dag, task_id: str, starter: str) -> Finding:
+    # A task that the starter names is no misspelling. Of the others, a DAG's only one is the likely one.
+    own = [name for name in dag.tasks if not re.search(rf"""(?:def |["']){re.escape(name)}["'(]""", starter)]
+    near = get_close_matches(task_id, own, n=1, cutoff=0.3 if len(dag.tasks) == 1 else 0.8)
+    if grouped := next((name for name in dag.tasks if name.endswith(f".{task_id}")), None):
+        advice = (
+            f"The task group `{grouped.rpartition('.')[0]}` puts its id before those of its tasks. "
+            "Take the task out of the group, or give the group `prefix_group_id=False`."
+        )
+    else:
+        advice = why_no_task(explainer.source(f"dags/{dag.file}"), task_id)
+        advice = advice or (f'If `{near[0]}` is the one, give it `task_id="{task_id}"`.' if near else "")
     found = f"its tasks are {listed(dag.tasks)}" if dag.tasks else "it has no tasks"
     summary = f"Expected a task with the id `{task_id}` in `{dag_id}`, but {found}."
     return Finding("missing-task", summary, advice, topic=task_id, dag_id=dag_id, task_id=task_id)
@@ -78,7 +76,7 @@ def own_scheduler_error(explainer: Explainer, outcome: Outcome) -> Finding | Non
 
 def task_failure(explainer: Explainer, outcome: Outcome, task_id: str) -> Finding:
     """Blames the task itself if it ran, or else the first task that went wrong."""
-    last = {(each.task_id, each.run_id, each.map_index): each for each in outcome.attempts}.values()
+    last = {(each.dag_id, each.task_id, each.run_id, each.map_index): each for each in outcome.attempts}.values()
     troubled = [attempt for attempt in last if attempt.state not in ("success", "skipped")]
     if culprit := min(troubled, key=lambda attempt: attempt.task_id != task_id, default=None):
         return explainer.attempt_failure(culprit, outcome)
@@ -90,10 +88,12 @@ def task_failure(explainer: Explainer, outcome: Outcome, task_id: str) -> Findin
 
     if not task:
         summary = f"Expected a task with the id `{task_id}`, but there is none."
-        return Finding("missing-task", summary, "Add it to the DAG.", topic=task_id, task_id=task_id)
+        return Finding("missing-task", summary, topic=task_id, task_id=task_id)
     if "skipped" in states:
-        return found("task-skipped", "was skipped.", "Check what skips it: an exception, a branch or its trigger rule.")
-    if "success" in states:
+        if any(each.task_id == task_id and each.state == "skipped" for each in last):
+            return found("task-skipped", "started, but then skipped itself.")
+        return found("task-skipped", f"was skipped.{_waits(outcome, task_id, 'skipped')}")
+    if set(states) == {"success"}:
         advice = "Use an operator that runs your code."
         return found("empty-task", f"has nothing to run: it is an {task.operator}.", advice)
     if task.pool not in ("default_pool", *explainer.scenario.pools):
@@ -101,6 +101,28 @@ def task_failure(explainer: Explainer, outcome: Outcome, task_id: str) -> Findin
     if in_scheduler := own_scheduler_error(explainer, outcome):
         return in_scheduler
     if not states:
-        return found("no-run", "never started: no run included it.", "Check the schedule, and the start and end dates.")
-    reason = f"never started: its state stayed `{states[-1] or 'none'}`."
-    return found("task-not-started", reason, "Check what it depends on.")
+        dag = next(dag for dag in outcome.dags.values() if task_id in dag.tasks)
+        return found("no-run", f"never started: no run included it.{_why_no_run(dag)}")
+    state = next((state for state in states if state != "success"), None)
+    return found(
+        "task-not-started", f"never started: its state stayed `{state or 'none'}`.{_waits(outcome, task_id, state)}"
+    )
+
+
+def _why_no_run(dag: Dag) -> str:
+    if dag.is_paused:
+        return " The DAG is paused."
+    return " The DAG has no `schedule`." if dag.timetable == "NullTimetable" else schedule_evidence(dag)
+
+
+def _waits(outcome: Outcome, task_id: str, state: str | None) -> str:
+    """What became of the tasks before it, in the first run in which it had that state."""
+    run = next((run for run in outcome.runs if run.states.get(task_id, "") == state), None)
+    if not run or task_id not in (dag := outcome.dags[run.dag_id]).tasks:
+        return ""
+    for limit in ("max_active_runs", "max_active_tasks"):
+        if dag.serialized.get(limit) == 0:
+            return f" The DAG's `{limit}` is 0, which lets nothing start."
+    before = [name for name, task in dag.tasks.items() if task_id in task.downstream]
+    ends = ", ".join(f"`{name}` ({run.states.get(name) or 'none'})" for name in before[:8])
+    return f" It waits for {ends}, and {rule_of(dag, task_id)}." if before else ""

@@ -3,18 +3,26 @@
 import re
 import signal
 from collections.abc import Mapping
+from datetime import timedelta
 
 from msgspec.structs import replace
 
+from daglings.course.trees import is_code
 from daglings.diagnosis import limits
-from daglings.diagnosis.advice import CALLED_TOO_SOON, recognise
+from daglings.diagnosis.advice import CALLED_TOO_SOON, KNOWN
+from daglings.diagnosis.airflow_2 import removed_name
 from daglings.diagnosis.finding import UNPLAYABLE, Finding, Place
+from daglings.diagnosis.known import recognise
 from daglings.diagnosis.output import last_lines, own_output
 from daglings.isolation.limits import Limit
+from daglings.moments import span_text
 from daglings.runtime.outcome import Attempt, Error, Frame, Outcome, Parse, Process
 from daglings.runtime.scenario import HOME, Scenario
 
 FRAMES_SHOWN = 3
+COMMENT = r"""(?P<text>"[^"\n]*"|'[^'\n]*')|(?<![${])#[^\n]*"""
+"""Texts are matched too, so that a `#` in one starts no comment."""
+DOCSTRING = r"""(?s)(?:\A(?:#[^\n]*\n)*|(?<=:\n))\s*r?("{3}|'{3}).*?\1"""
 
 
 class Explainer:
@@ -37,6 +45,22 @@ class Explainer:
         lines = re.split(r"\r\n?|\n", self.source(frame.path).removeprefix("\ufeff"))
         code = lines[frame.line - 1].strip()[:160] if 0 < frame.line <= len(lines) else ""
         return Place(self.name(frame.path), frame.line, code)
+
+    def code(self, path: str) -> str:
+        """The source without its comments and docstrings. Lines keep their numbers."""
+        source = re.sub(DOCSTRING, lambda found: "\n" * found[0].count("\n"), self.source(path))
+        return re.sub(COMMENT, lambda found: found["text"] or "", source)
+
+    def all_code(self) -> str:
+        return "\n".join(map(self.code, filter(is_code, self.own_files)))
+
+    def find(self, pattern: str) -> Place | None:
+        """The first line of the learner's code at which the pattern matches, outside comments."""
+        for path in filter(is_code, self.own_files):
+            if found := re.search(pattern, code := self.code(path), re.MULTILINE):
+                start = found.start() + len(found[0]) - len(found[0].lstrip())
+                return self.place(Frame(path, code.count("\n", 0, start) + 1, ""))
+        return None
 
     def limit(self, limit: Limit | None, subject: str, process: Process | None) -> Finding:
         by_one_process = bool(process and process.limit)
@@ -79,7 +103,7 @@ class Explainer:
                 found = replace(found, kind="called-too-soon", advice=CALLED_TOO_SOON, log=())
         elif parse.import_error:
             summary = parse.import_error.strip().splitlines()[-1]
-            kind, advice = recognise(summary, in_exercise=self._in_exercise) or ("exception", "")
+            kind, advice = self._recognise(summary, "")
             found = Finding(kind, f"{subject} failed", advice, first_lines(summary), topic=summary.partition(":")[0])
         elif parse.exit_code or not (parse.imported or parse.requests):
             found = self.crash(subject, parse)
@@ -103,7 +127,7 @@ class Explainer:
             found = Finding("task-vanished", f"{subject} deleted its own task instance while it ran.", advice)
         elif attempt.state in ("running", "up_for_reschedule", "deferred"):
             places = (self.place(attempt.stuck_at),) if attempt.stuck_at else ()
-            advice = "Look for a long sleep, or for a wait for input, a lock or a process."
+            advice = f"It had slept for {span_text(timedelta(seconds=attempt.slept))}." if attempt.slept >= 1 else ""
             found = Finding("still-waiting", f"{subject} ran out of time while waiting.", advice, places=places)
         elif triggers and attempt.error and attempt.error.type == "TaskDeferralError":
             found = self.crash(f"The trigger of `{attempt.task_id}`", triggers[-1])
@@ -130,11 +154,16 @@ class Explainer:
         chain, log = list(error.chain()), last_lines(output or [])
         words = [f"{link.type}: {link.text}" for link in chain]
         words += log if "Bash command failed" in error.text else ()
-        kind, advice = recognise("\n".join(words), in_exercise=self._in_exercise) or ("exception", "")
-        if kind == "metadata-database-closed" and (conn_id := self.scenario.metadata_connection):
-            advice += f" Open your own session on the engine of the connection `{conn_id}`."
         frames = next((link.frames for link in chain if link.frames), [])
         innermost_own = [frame for frame in frames if frame.path in self.own_files][-1:]
+        line = "".join(self.place(frame).code for frame in innermost_own)
+        kind, advice = self._recognise("\n".join(words), line)
+        if kind == "metadata-database-closed" and (conn_id := self.scenario.metadata_connection):
+            advice += f" Open your own session on the engine of the connection `{conn_id}`."
+        elif kind == "airflow-2-module" or not kind.startswith("airflow-2"):
+            source = "".join(self.source(frame.path) for frame in innermost_own)
+            if removal := removed_name(error.type, first_lines(error.text), source, line):
+                kind, advice = kind if kind == "airflow-2-module" else "airflow-2-name", removal
         shown = [frame for frame in innermost_own if frame not in frames[-FRAMES_SHOWN:]] + frames[-FRAMES_SHOWN:]
         return Finding(
             kind,
@@ -145,6 +174,9 @@ class Explainer:
             () if advice else log,
             topic=error.type,
         )
+
+    def _recognise(self, error_text: str, line: str) -> tuple[str, str]:
+        return recognise(KNOWN, error_text, self.all_code(), line, in_exercise=self._in_exercise)
 
 
 def first_lines(text: str) -> str:

@@ -15,7 +15,7 @@ class Place(Struct, frozen=True):
     code: str = ""
 
     def __str__(self) -> str:
-        return f"{self.file}, line {self.line}: {self.code}".rstrip(": ") if self.line else self.file
+        return f"{self.file}, line {self.line}: {self.code}".removesuffix(": ") if self.line else self.file
 
 
 class Finding(Struct, frozen=True):

@@ -52,7 +52,7 @@ def _uncalled(explainer: Explainer, outcome: Outcome) -> Iterator[Finding]:
     with_dags = {file for dag in outcome.dags.values() for file in (dag.file, *dag.also_in)}
     for file, parse in outcome.parses.items():
         is_sound = parse.imported and not (parse.error or parse.import_error)
-        if is_sound and file not in with_dags and re.search(r"^@dag\b", explainer.source(f"dags/{file}"), re.MULTILINE):
+        if is_sound and file not in with_dags and re.search(r"^@dag\b", explainer.code(f"dags/{file}"), re.MULTILINE):
             yield replace(expected.no_dag(explainer, f"dags/{file}"), level="warning")
 
 

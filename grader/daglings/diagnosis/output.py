@@ -14,10 +14,16 @@ AIRFLOW_CHATTER = (
     "Tmp dir root location",
     "Done. Returned",
     "Pushing xcom",
+    "Rescheduling task",
+    "Branch into ",
+    "Following branch ",
+    "Skipping tasks ",
+    "Failed to run task callback",
     "Loaded airflow_local_settings",
     "Top level error",
     "Failed to serialize DAG",
 )
+LIBRARY_LOGGERS = re.compile(r"airflow\.task\.(?:hooks|operators)\.airflow\.|airflow\.(?!task\b)|alembic|sqlalchemy")
 SHELL_CHATTER = re.compile(r"Running command: \[|Output:$|Command exited with return code")
 
 
@@ -36,8 +42,20 @@ def task_output(attempt: Attempt) -> list[str]:
     )
 
 
+def printed(process: Process) -> list[str]:
+    """Only what the learner's own code wrote. The lines of Airflow's hooks and operators are left out too."""
+    start = next((index for index, line in enumerate(process.log) if line.text.startswith(TASK_BEGINS)), 0)
+    return _own(line for line in process.log[start:] if not _is_from_a_library(line))
+
+
 def last_lines(output: list[str]) -> tuple[str, ...]:
     return tuple(line[:200] for line in "\n".join(output).splitlines()[-LOG_LINES_SHOWN:])
+
+
+def _is_from_a_library(line: LogLine) -> bool:
+    if line.source.endswith("SubprocessHook"):
+        return bool(SHELL_CHATTER.match(line.text))
+    return bool(LIBRARY_LOGGERS.match(line.source))
 
 
 def _own(log: Iterable[LogLine]) -> list[str]:

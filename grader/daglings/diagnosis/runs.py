@@ -183,7 +183,10 @@ def _wait(scenario: Scenario, dag: Dag, instance: TaskInstance, attempt: Attempt
         reason = f"waits for the pool `{task.pool}`, which does not exist."
         return "missing-pool", reason, f"Create it with `--pool {task.pool}=SLOTS`."
     if state == "scheduled":
-        reason = f"waits for a slot: in the pool `{task.pool}`, or under a limit on how many tasks run at once."
+        reason = (
+            f"waits for a slot: in the pool `{task.pool}`, under Airflow's `parallelism` of {scenario.parallelism}, "
+            "or under another limit on how many tasks run at once."
+        )
         return "waits-for-slot", reason, "See what holds the slots."
     if state not in ("running", "deferred", "up_for_reschedule"):
         return None

@@ -100,6 +100,10 @@ class Parse(Process, kw_only=True):
     import_error: str | None = None
     values: dict[str, Value] = {}
     """Module-level names."""
+    arguments: dict[str, dict[str, dict[str, str]]] = {}
+    """By DAG and task, the plain values given to its operator, as Python shows them. Airflow serializes only some."""
+    empty_functions: list[tuple[str, str]] = []
+    """The DAG and the task of each Python function that does nothing."""
     warnings: list[str] = []
 
 
@@ -211,6 +215,8 @@ class Outcome(Struct):
     """Why Airflow turned down an action."""
     rows_before: dict[str, Rows] = {}
     rows: dict[str, Rows] = {}
+    columns: dict[str, list[str]] = {}
+    """Of each query's rows."""
     lost: dict[str, int] = {}
     """By table, how many of the rows that the scenario began with were deleted or changed."""
     files: dict[str, str] = {}

@@ -172,7 +172,10 @@ class Scenario(Struct, kw_only=True, forbid_unknown_fields=True):
     metadata_connection: str | None = None
     """The id of a connection to the metadata database. Without one, learner code cannot open that file."""
     rest_connection: str | None = None
-    """The id of a connection whose `host` (a URL), `login` and `password` lead to Airflow's REST API."""
+    """The id of a connection whose `host` (a URL), `login` and `password` lead to Airflow's REST API.
+
+    That user is an admin, unless `environment` gives them another role in `AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS`.
+    """
     databases: dict[str, str] = {}
     """SQL that fills `work/<name>.db`, which gets a SQLite connection with its name. `METADATA` is Airflow's own."""
     pools: dict[str, int] = {}

@@ -31,6 +31,7 @@ def seed(database: Path, work: Path, scenario: Scenario) -> None:
     for table, row in (*_settings(database, work, scenario), *_history(scenario.history)):
         batches[table, tuple(row)].append(tuple(row.values()))
     with closing(sqlite3.connect(database)) as connection, connection:
+        connection.execute("PRAGMA temp_store=MEMORY")  # A trigger needs a journal, and confinement no folder for it.
         for (table, columns), rows in batches.items():
             names = ", ".join(f'"{column}"' for column in columns)
             connection.executemany(f"REPLACE INTO {table} ({names}) VALUES ({', '.join('?' * len(columns))})", rows)

@@ -69,7 +69,7 @@ class Actions:
                 simulation.home.write(action.files)
                 self._processor.refresh(list(action.files))
             case asked.Observe():
-                simulation.outcome.rows[action.name] = self._queries.rows(action.query)
+                simulation.outcome.rows[action.name] = self._queries.rows(action.name, action.query)
             case asked.Probe():
                 probes.run_probe(simulation, action)
             case asked.Shell():

@@ -49,9 +49,13 @@ def disconnect() -> None:
     _engine.dispose()
 
 
+def metadata() -> closing[Any]:
+    """A connection that is already open."""
+    return closing(_engine.raw_connection())
+
+
 def select(sql: str, *parameters: Any) -> Rows:
-    """From the metadata database, on a connection that is already open."""
-    with closing(_engine.raw_connection()) as connection:
+    with metadata() as connection:
         cursor = connection.cursor()
         cursor.execute(sql, parameters)
         return [list(row) for row in cursor.fetchall()]

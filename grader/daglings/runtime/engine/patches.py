@@ -24,6 +24,7 @@ import fastapi.dependencies.utils
 import time_machine
 from airflow import settings
 from airflow.api_fastapi.execution_api import security
+from airflow.dag_processing import processor
 from airflow.jobs import scheduler_job_runner
 from airflow.jobs.scheduler_job_runner import SchedulerJobRunner
 from airflow.models.dag import DagModel
@@ -38,7 +39,7 @@ from daglings.runtime import chance
 from daglings.runtime.engine import clock as run_clock
 from daglings.runtime.engine import database
 from daglings.runtime.engine.patching import SAME, Patches
-from daglings.runtime.guest import clock, link, sockets, sqlite, tasks
+from daglings.runtime.guest import clock, link, parsing, sockets, sqlite, tasks
 from daglings.runtime.guest.semaphore import PipeSemaphore
 
 WARM = Patches()
@@ -288,6 +289,12 @@ def _in_turn(original: Original, *arguments: Any, **options: Any) -> Any:
 
 for stage in ("_execute_task", "finalize"):
     GUEST.replaces(task_runner, stage, differs="Of the tasks that start together, one works at a time.")(_in_turn)
+
+
+@GUEST.replaces(processor, "_serialize_dags", differs="The run also learns each operator's arguments.")
+def _(original: Original, bag: Any, log: Any) -> Any:
+    parsing.describe_operators(bag.dags)
+    return original(bag, log)
 
 
 @GUEST.replaces(task_runner, "_run_execute_callable", differs="A `Script` can take the place of `execute`.")

@@ -52,7 +52,8 @@ def open_service(scenario: Scenario, private: Path) -> None:
     login = scenario.rest_login
     passwords = private / "passwords.json"
     passwords.write_text(json.dumps({login["login"]: login["password"]}))
-    os.environ.update({_USERS: f"{login['login']}:admin", _PASSWORDS: str(passwords)})
+    users = scenario.environment.get(_USERS, f"{login['login']}:admin")
+    os.environ.update({_USERS: users, _PASSWORDS: str(passwords)})
     _describe_past_dags(scenario.history)
 
 

@@ -77,6 +77,7 @@ def _play(simulation: Simulation, report: Callable[[], None]) -> None:
     setup.fill_database(home, scenario)
     queries, processor = Queries(scenario, home), DagProcessor(simulation)
     actions, outcome.rows_before = Actions(simulation, processor, queries), queries.rows_before
+    outcome.columns = queries.columns
     before = readout.snapshot() if home.database_is_open or home.rest_url else {}
     with _noting_breakdown(simulation), suppress(CutShort), _open_to_interruption(simulation):
         if has_dags and scenario.extends_scheduler:
@@ -88,6 +89,7 @@ def _play(simulation: Simulation, report: Callable[[], None]) -> None:
             midnight.create_runs(simulation)
             Scheduler(simulation, processor, actions).run()
     outcome.ended = simulation.clock.now
+    is_stuck = outcome.limit in ("cpu", "interrupted") and scenario.extends_scheduler  # Perhaps in a timetable.
     if outcome.limit:
         gc.collect()  # A session that was cut off may still hold the database.
     with _noting_breakdown(simulation):
@@ -98,9 +100,9 @@ def _play(simulation: Simulation, report: Callable[[], None]) -> None:
             if not home.database_is_open:
                 raise
             raise DatabaseDamaged(str(error)) from None
-        outcome.rows |= {name: queries.rows(query) for name, query in scenario.queries.items()}
+        outcome.rows |= {name: queries.rows(name, query) for name, query in scenario.queries.items()}
         outcome.files = home.collect(scenario.collect)
-        if scenario.duration and outcome.limit != "cpu":
+        if scenario.duration and not is_stuck:
             describe_dag.add_prospects(outcome.dags, simulation.dags, scenario.upcoming)
 
 

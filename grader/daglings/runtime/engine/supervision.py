@@ -264,6 +264,8 @@ class Supervised(Generic[Supervisor]):
                     self.record.transactions = transactions
                 case notes.Imported(values) if isinstance(self.record, Parse):
                     self.record.imported, self.record.values = True, values
+                case notes.Built(arguments, empty_functions) if isinstance(self.record, Parse):
+                    self.record.arguments, self.record.empty_functions = arguments, empty_functions
                 case notes.Result(value):
                     self.record.result = value
 

@@ -11,6 +11,11 @@ from airflow import settings
 from airflow.configuration import AirflowConfigParser
 from sqlalchemy import Engine
 
+from daglings.runtime.guest.provider_options import OPEN_SECTIONS, PROVIDER_OPTIONS
+
+READ_AS_TIMEDELTA = ("core.default_task_execution_timeout",)
+"""Unlike other whole numbers, it may not be written as `60.0`."""
+
 
 def read(path: str) -> AirflowConfigParser:
     """A new parser: the running one has its values, and the grader's own variables would outrank the file."""
@@ -24,40 +29,53 @@ def read(path: str) -> AirflowConfigParser:
 
 
 def describe(parser: AirflowConfigParser, wanted: list[str]) -> dict[str, Any]:
-    """The fields of `checks.config.Config`."""
-    known = {
+    """The fields of `checks.config.Reading`."""
+    known: dict[str, dict[str, Any]] = {
         f"{section}.{key}": option
         for section, about in parser.configuration_description.items()
         for key, option in about["options"].items()
     }
-    written = [
-        f"{section}.{key}"
-        for section, options in (*parser._sections.items(), ("DEFAULT", parser.defaults()))  # type: ignore[attr-defined]
-        for key in options
-    ]
+    known |= {name: {} for name in PROVIDER_OPTIONS if name not in known}
     renamed = {".".join(old): ".".join(new) for old, new in parser.inversed_deprecated_options.items()}
     secret = {
         f"{'.'.join(option)}_{source}" for option in parser.sensitive_config_values for source in ("cmd", "secret")
     }
+    # Without its provider, nothing says which of its options are secrets.
+    secret |= {f"{name}_{source}" for name in PROVIDER_OPTIONS for source in ("cmd", "secret")}
+    real = {*known, *renamed, *secret}
+    written = _written(parser, real)
     values, unreadable = {}, {}
     for name in dict.fromkeys([*wanted, *(name for name in written if name in known)]):
         section, key = name.split(".", 1)
         convert = {"integer": parser.getint, "boolean": parser.getboolean, "float": parser.getfloat}
+        default = known[name].get("default")
         # Airflow's own description calls some switches strings.
-        kind = "boolean" if known[name]["default"] in ("True", "False") else known[name]["type"]
+        kind = "boolean" if default in ("True", "False") else known[name].get("type", "string")
         text = parser.get(section, key)
         try:
-            is_unset = not text and not known[name]["default"]
-            values[name] = None if is_unset else convert.get(kind, parser.get)(section, key)
+            if name in READ_AS_TIMEDELTA:
+                parser.gettimedelta(section, key)
+            values[name] = convert.get(kind, parser.get)(section, key) if text or default else None
         except Exception:  # Airflow raises several kinds.
             unreadable[name] = (text, kind)
+    ignored = [name for name in written if name not in real and name.partition(".")[0] not in OPEN_SECTIONS]
     return {
         "values": values,
         "unreadable": unreadable,
         "written": written,
         "renamed": {name: renamed[name] for name in written if name in renamed},
-        "ignored": {name: _nearest(name, known) for name in written if name not in {*known, *renamed, *secret}},
+        "ignored": {name: _nearest(name, known) for name in ignored},
     }
+
+
+def _written(parser: AirflowConfigParser, real: set[str]) -> dict[str, str]:
+    """A line under `[DEFAULT]` counts in each section of the file that has such an option."""
+    sections = parser._sections  # type: ignore[attr-defined]
+    written = {f"{section}.{key}": text for section, options in sections.items() for key, text in options.items()}
+    for key, text in parser.defaults().items():
+        heirs = [name for section in sections if (name := f"{section}.{key}") in real and name not in written]
+        written |= dict.fromkeys(heirs or [f"DEFAULT.{key}"], text)
+    return written
 
 
 def _nearest(name: str, known: Iterable[str]) -> str | None:

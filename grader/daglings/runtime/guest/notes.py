@@ -57,6 +57,11 @@ class Imported(Struct, tag=True):
     values: dict[str, Value]
 
 
+class Built(Struct, tag=True):
+    arguments: dict[str, dict[str, dict[str, str]]]
+    empty_functions: list[tuple[str, str]]
+
+
 class Result(Struct, tag=True):
     value: Any
 
@@ -67,7 +72,7 @@ class Exiting(Struct, tag=True):
     code: int
 
 
-Note = Started | Ready | Crashed | Slip | Waiting | Alarm | OutOfTime | Deleted | Imported | Result | Exiting
+Note = Started | Ready | Crashed | Slip | Waiting | Alarm | OutOfTime | Deleted | Imported | Built | Result | Exiting
 
 
 def line_of(value: object) -> bytes:

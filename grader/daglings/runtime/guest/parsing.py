@@ -1,8 +1,10 @@
 """The work of a guest that parses a DAG file, or runs its callbacks."""
 
+import dis
 import os
 import sys
 from contextlib import suppress
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +34,32 @@ def parse_file() -> None:
         for file, error in (result.import_errors or {}).items():  # Half a character in one would hide it.
             result.import_errors[file] = error.encode(errors="replace").decode()
         channel.send(result)
+
+
+def describe_operators(dags: dict[str, Any]) -> None:
+    dags = dict(sorted(dags.items()))  # Airflow has them in a set.
+    with suppress(Exception):  # A learner's operator may be as odd as it likes.
+        arguments = {name: {task.task_id: _arguments(task) for task in dag.tasks} for name, dag in dags.items()}
+        empty = [(name, task.task_id) for name, dag in dags.items() for task in dag.tasks if _is_empty(task)]
+        link.tell(notes.Built(arguments, empty))
+
+
+def _is_empty(task: Any) -> bool:
+    code = getattr(getattr(task, "python_callable", None), "__code__", None)
+    return code is not None and all(
+        each.opname in ("RESUME", "NOP", "LOAD_CONST", "RETURN_CONST", "RETURN_VALUE") and not each.argval
+        for each in dis.get_instructions(code)
+    )
+
+
+def _arguments(task: Any) -> dict[str, str]:
+    given = getattr(task, "_BaseOperator__init_kwargs", {})
+    return {
+        name: repr(value)[:200]
+        for name, value in given.items()
+        if name not in ("task_id", *task.template_fields)
+        and all(isinstance(each, int | float | str | timedelta) for each in (value if type(value) is list else [value]))
+    }
 
 
 def _describe(value: object) -> Value:
