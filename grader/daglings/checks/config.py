@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from daglings.checks.submission import Submission
-from daglings.checks.verdicts import Verdict
+from daglings.checks.verdicts import Verdict, seen
 from daglings.runtime.outcome import Error
 from daglings.runtime.scenario import HOME, Probe, Scenario
 
@@ -27,6 +27,14 @@ LAYOUT_ADVICE = {
     "ParsingError": "Each line must be a `[section]`, a `name = value`, or a comment that starts with `#`.",
     "InterpolationSyntaxError": "Write a percent sign as `%%`.",
 }
+VALUE_ADVICE = {
+    r"\n": "An indented line continues the value above it. Start each option in the first column.",
+    r"[#;]": "A comment needs a line of its own: after a value, it is part of the value.",
+    r"""^["']|^[\d.]+ *[A-Za-z]+$""": "Write the bare value, without quotes or a unit.",
+    r"\d *[-+*/] *\d|\(": "The file is not Python, and nothing in it is worked out. Write the result.",
+    r"^\d+(?:[,. ]\d+)+$": "Write digits alone.",
+    r"^$": "An empty value does not bring the default back. Remove the line, or give it a value.",
+}
 
 
 class Reading(msgspec.Struct):
@@ -35,7 +43,8 @@ class Reading(msgspec.Struct):
     values: dict[str, Any]
     unreadable: dict[str, tuple[str, str]]
     """The text, and the type that Airflow needs."""
-    written: list[str]
+    written: dict[str, str]
+    """The text of each option in the file."""
     renamed: dict[str, str]
     """Old names in the file that still work, with the new name of each."""
     ignored: dict[str, str | None]
@@ -46,9 +55,9 @@ class Config:
     """`experiment` is a probe's code. It has the parser as `conf`, and Airflow's engine as `metadata_engine(conf)`."""
 
     def __init__(self, submission: Submission, options: Iterable[str], experiment: str | None = None) -> None:
-        start = PREAMBLE.format(path=f"{HOME}/config/{submission.file}")
-        probes = [Probe("reading", f"{start}result = describe(conf, {list(options)!r})")]
-        probes += [Probe("experiment", start + experiment)] if experiment else []
+        path = f"config/{submission.file}"
+        probes = [reading_probe("reading", path, options)]
+        probes += [Probe("experiment", PREAMBLE.format(path=f"{HOME}/{path}") + experiment)] if experiment else []
         self._trial = submission.play(Scenario(duration=timedelta(0), actions=[*probes]), folder="config")
 
     @cached_property
@@ -63,15 +72,10 @@ class Config:
     def require_readable(self, options: Iterable[str]) -> None:
         for option in filter(self.reading.unreadable.__contains__, options):
             text, kind = self.reading.unreadable[option]
-            if "\n" in text:
-                advice = "An indented line continues the value above it. Start each option in the first column."
-            elif re.search("[#;]", text):
-                advice = "A comment needs a line of its own: after a value, it is part of the value."
-            else:
-                advice = "Write the bare value, without quotes or a unit."
+            advice = seen(*((re.search(pattern, text), words) for pattern, words in VALUE_ADVICE.items()))
             raise Verdict(
                 f"Airflow needs {KINDS.get(kind, 'a value')} for {shown(option)}, but reads {text[:100]!r}, "
-                f"and would stop with an error. {advice}"
+                f"and would stop with an error.{advice}"
             )
 
     def ignored_for(self, *options: str) -> str:
@@ -88,8 +92,13 @@ class Config:
 
     def _result(self, probe: str) -> Any:
         if error := self._trial.finished().probes[probe].error:
-            raise Verdict(_refusal(error))
+            raise Verdict(layout_problem(error))
         return self._trial.probe(probe).result
+
+
+def reading_probe(name: str, path: str, options: Iterable[str]) -> Probe:
+    """Its result is a `Reading` of the file at that path in the home."""
+    return Probe(name, f"{PREAMBLE.format(path=f'{HOME}/{path}')}result = describe(conf, {list(options)!r})")
 
 
 def shown(option: str) -> str:
@@ -98,6 +107,6 @@ def shown(option: str) -> str:
     return f"`[{section}] {key}`"
 
 
-def _refusal(error: Error) -> str:
-    text = error.text.replace(f"{HOME}/config/", "").strip()[:400]
+def layout_problem(error: Error) -> str:
+    text = error.text.replace(f"{HOME}/", "").replace("'config/", "'").strip()[:400]
     return f"Airflow cannot start with this file: {text}\n\n{LAYOUT_ADVICE.get(error.type, '')}".strip()

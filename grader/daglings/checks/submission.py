@@ -1,12 +1,14 @@
 """The learner's files, as an exercise's checks get them."""
 
 import re
+from copy import copy
 from functools import cached_property
 from importlib.util import decode_source
 from pathlib import PurePosixPath
 
 from msgspec.structs import replace
 
+from daglings.checks.draws import Draw
 from daglings.checks.source import with_value
 from daglings.checks.trial import Trial
 from daglings.checks.verdicts import UNREADABLE, Missing, Verdict
@@ -18,7 +20,7 @@ from daglings.errors import DaglingsError
 from daglings.isolation.limits import MEGABYTE, SOURCE_BYTES
 from daglings.runtime.scenario import Scenario, Write
 from daglings.views.scene_data import Scene
-from daglings.views.scenes import Picture, draw_scene
+from daglings.views.scenes import Picture
 
 MOST_TRIALS = 200
 OTHER_FORMATS = {
@@ -69,8 +71,10 @@ def other_files(exercise: Exercise, work: Work) -> dict[str, str | bytes]:
 
 class Submission:
     starts_trials_at_once = True
+    remembers_outcomes = False
 
-    def __init__(self, exercise: Exercise, work: Work) -> None:
+    def __init__(self, exercise: Exercise, work: Work, seed: int = 0) -> None:
+        self._seed = seed
         self._folder, _, self.file = exercise.main.partition("/")
         self._exercise = exercise
         self._work = work
@@ -88,6 +92,15 @@ class Submission:
         """By path in the home, the main file first."""
         return {self._exercise.main: self.text} | other_files(self._exercise, self._work)
 
+    @cached_property
+    def starter(self) -> str:
+        """The main file, as the learner got it."""
+        return self._exercise.starter()
+
+    def draw(self, name: str = "") -> Draw:
+        """A source of inputs. The same name gives the same ones again, whatever else was drawn."""
+        return Draw(f"{self._seed}/{self._exercise.id}/{name}")
+
     def play(
         self,
         scenario: Scenario,
@@ -99,7 +112,7 @@ class Submission:
         """Returns at once: a trial of the scenario with the learner's files. `text` replaces the main one."""
         if len(self._trials) == MOST_TRIALS:
             raise DaglingsError(f"The checks asked for more than {MOST_TRIALS} scenarios.")
-        self._trials.append(Trial(*self.placed_in(scenario, text, folder), show))
+        self._trials.append(Trial(*self.placed_in(scenario, text, folder), show, self.starter, self.remembers_outcomes))
         if self.starts_trials_at_once:
             self._trials[-1].start()
         return self._trials[-1]
@@ -132,18 +145,20 @@ class Submission:
         for trial in self._trials:
             trial.cancel()
 
+    def begin_check(self) -> None:
+        """Up to the first failure, each check has its own focus."""
+        for trial in () if self._at_first_failure else self._trials:
+            trial.focus = None
+
     def note_failure(self) -> None:
-        self._at_first_failure = self._at_first_failure or max(
-            self._read(), key=lambda trial: trial.read_at, default=None
-        )
+        if not self._at_first_failure and (read := [trial for trial in self._trials if trial.is_read]):
+            self._at_first_failure = copy(max(read, key=lambda trial: trial.watched_at))
 
     def scene(self) -> Scene | None:
         """Of the scenario in which the first mistake showed, or else of the first with a picture."""
-        best = sorted(self._read(), key=lambda trial: (trial is not self._at_first_failure, not trial.picture))
-        return draw_scene(best[0].scenario, best[0].outcome, best[0].picture) if best else None
-
-    def _read(self) -> list[Trial]:
-        return [trial for trial in self._trials if trial.read_at]
+        read = sorted((trial for trial in self._trials if trial.is_read), key=lambda trial: not trial.picture)
+        trial = self._at_first_failure or next(iter(read), None)
+        return trial.scene() if trial else None
 
 
 class _Taken:

@@ -35,6 +35,11 @@ class Blocked(Verdict):
     status = "blocked"
 
 
-def verdict_on(finding: Finding) -> Verdict:
+def seen(*causes: tuple[object, str], otherwise: str = "") -> str:
+    """The end of a message: the first advice whose condition holds, or else the evidence."""
+    return next((f" {advice}" for condition, advice in causes if condition), otherwise)
+
+
+def verdict_on(finding: Finding, evidence: str = "") -> Verdict:
     kind = f"{finding.kind}: {finding.topic}" if finding.topic else finding.kind
-    return (TimedOut if finding.kind in TIMEOUTS else Verdict)(finding.message, kind)
+    return (TimedOut if finding.kind in TIMEOUTS else Verdict)(finding.message + evidence, kind)

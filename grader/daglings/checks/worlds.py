@@ -2,6 +2,7 @@
 
 import json
 import tomllib
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -10,17 +11,24 @@ import msgspec
 from daglings.course.model import WORLD_FOLDER, Exercise
 from daglings.course.trees import as_text, files_in
 from daglings.errors import DaglingsError
-from daglings.runtime.scenario import HOME, Scenario
+from daglings.runtime.scenario import HOME, PastRun, Scenario
+
+HISTORY_DAYS = 90
+SAMPLE_DAGS = {"sample_sales": ("extract", "load"), "sample_billing": ("invoice",)}
 
 
-def world_of(exercise: Exercise, home: Path | None = None) -> Scenario:
-    document = msgspec.json.encode(exercise.world).decode()
+def world_of(exercise: Exercise, home: Path | None = None, *, to_play: bool = False) -> Scenario:
+    """`to_play` adds the exercise's `[play]`."""
+    fields = dict(exercise.world)
+    for name, value in exercise.play.items() if to_play else ():
+        fields[name] = fields.get(name, {}) | value if isinstance(value, dict) else value
+    document = msgspec.json.encode(fields).decode()
     if home:
         document = document.replace(HOME, json.dumps(str(home))[1:-1])
     try:
         return with_data(msgspec.json.decode(document, type=Scenario), exercise.supplied())
     except msgspec.ValidationError as error:
-        raise DaglingsError(f"{exercise.id}, [world]: {error}") from None
+        raise DaglingsError(f"{exercise.id}, [world]{' or [play]' * to_play}: {error}") from None
 
 
 def own_world(checks_file: str, **changes: Any) -> Scenario:
@@ -28,6 +36,15 @@ def own_world(checks_file: str, **changes: Any) -> Scenario:
     exercise = tomllib.loads(Path(checks_file).with_name("exercise.toml").read_text(encoding="utf-8-sig"))
     world = msgspec.structs.replace(msgspec.convert(exercise.get("world", {}), Scenario), **changes)
     return with_data(world, files_in(Path(checks_file).with_name(WORLD_FOLDER)))
+
+
+def sample_history(now: datetime) -> list[PastRun]:
+    half_a_day_ago = now.replace(minute=0, second=0, microsecond=0) - timedelta(hours=12)
+    return [
+        PastRun(dag_id, half_a_day_ago - timedelta(days=age), dict.fromkeys(task_ids, "success"))
+        for dag_id, task_ids in SAMPLE_DAGS.items()
+        for age in reversed(range(HISTORY_DAYS))
+    ]
 
 
 def with_data(scenario: Scenario, data: dict[str, Path]) -> Scenario:

@@ -1,6 +1,7 @@
 """What an exercise and a quiz are."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from string import ascii_lowercase
 from typing import Annotated, Any, ClassVar, Literal
@@ -16,6 +17,12 @@ Points = Annotated[int, Meta(ge=1)]
 
 STARTER_FOLDER, WORLD_FOLDER, REMOVED = "starter", "world", ".removed"
 STEP_HEADING = re.compile(r"^## Step (\d+)[ \t]*$", re.MULTILINE)
+EXAMPLE = re.compile(
+    r"^```(?:python(?: +(.*))?|\w+ +(\w[\w.-]*\.(?:sh|cfg)\b.*))\n((?s:.*?))^```[ \t]*$",
+    re.MULTILINE,
+)
+"""A block of Python, or one that names its file. The options of its play may follow."""
+SETTINGS_FILE = "airflow_local_settings.py"
 
 
 class _Strict(Struct, forbid_unknown_fields=True, kw_only=True):
@@ -26,6 +33,11 @@ class Step(_Strict):
     title: str
     points: Points
     hints: list[str]
+
+
+class Example(Struct):
+    arguments: str
+    code: str
 
 
 class Exercise(_Strict, kw_only=True):
@@ -41,6 +53,8 @@ class Exercise(_Strict, kw_only=True):
     steps: Annotated[list[Step], Meta(min_length=1)]
     world: dict[str, Any] = {}
     """Fields of a scenario: what the lesson's examples and the solution need around them to run."""
+    play: dict[str, Any] = {}
+    """More such fields, for examples and a learner's own plays. No check gets them."""
 
     @property
     def suffix(self) -> str:
@@ -49,6 +63,10 @@ class Exercise(_Strict, kw_only=True):
     @property
     def is_tree(self) -> bool:
         return "/" in self.file
+
+    @property
+    def makes_dags(self) -> bool:
+        return self.suffix == ".py" and self.file != SETTINGS_FILE
 
     @property
     def file_name(self) -> str:
@@ -126,6 +144,19 @@ class Exercise(_Strict, kw_only=True):
         ]
         return [f"# {self.title}\n\n{introduction.strip()}", *parts]
 
+    def passages(self) -> Iterator[str | Example]:
+        """The lesson, cut at each heading of a step and around each example."""
+        for part in self.lesson():
+            start = 0
+            for found in EXAMPLE.finditer(part):
+                yield from filter(None, [part[start : found.start()].strip()])
+                yield Example((found[1] or found[2] or "").strip(), found[3])
+                start = found.end()
+            yield from filter(None, [part[start:].strip()])
+
+    def examples(self) -> list[Example]:
+        return [passage for passage in self.passages() if isinstance(passage, Example)]
+
 
 class Option(_Strict):
     text: str
@@ -153,6 +184,10 @@ class Question(_Strict, kw_only=True):
         """Empty in a graded assignment, as students get it."""
         return [letter for letter, option in self.lettered.items() if option.right]
 
+    def accepts(self, letters: list[str]) -> bool:
+        """Whether that is an answer at all, right or wrong."""
+        return bool(letters) and self.lettered.keys() >= set(letters) and (self.multiple or len(letters) == 1)
+
     @property
     def hints(self) -> list[str]:
         return [self.hint] if self.hint else []
@@ -171,6 +206,11 @@ class Quiz(_Strict, kw_only=True):
     @property
     def steps(self) -> list[Question]:
         return self.questions
+
+    @property
+    def is_sealed(self) -> bool:
+        """It has no key, as in a graded assignment, and is scored only after it is handed in."""
+        return not self.questions[0].key
 
 
 Item = Exercise | Quiz

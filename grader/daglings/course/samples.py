@@ -42,6 +42,11 @@ class Sample(Struct, forbid_unknown_fields=True, kw_only=True):
         return {path: content for path, content in tree.items() if path not in self.remove}
 
 
+class RightSample(Sample, kw_only=True):
+    remark: str = ""
+    """A regular expression for the remark that it gets. Without one, it gets none."""
+
+
 class WrongSample(Sample, kw_only=True):
     step: int
     """The first step that does not pass."""
@@ -51,9 +56,17 @@ class WrongSample(Sample, kw_only=True):
     """The whole exercise's score, where it matters."""
 
 
+class Harmless(Struct, forbid_unknown_fields=True):
+    """Mutants of the model solution that keep full marks."""
+
+    reason: Annotated[str, Meta(min_length=1)]
+    mutants: list[str]
+
+
 class Samples(Struct, forbid_unknown_fields=True):
-    right: list[Sample] = []
+    right: list[RightSample] = []
     wrong: list[WrongSample] = []
+    harmless: list[Harmless] = []
 
 
 def read_samples(exercise: Exercise) -> Samples:

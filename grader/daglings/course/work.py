@@ -1,9 +1,11 @@
 """A learner's files for one exercise or quiz, on its way to the checks."""
 
+import hashlib
 import re
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
+import msgspec
 from msgspec import Struct
 
 from daglings.course.loading import Course
@@ -24,6 +26,10 @@ class Work(Struct):
     """The others, by path in the home."""
     refusal: str = ""
     """Why they are not all there."""
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(msgspec.json.encode([self.content, self.files], order="sorted")).hexdigest()[:16]
 
     @classmethod
     def read(cls, course: Course, item: Item, main: Path) -> "Work":

@@ -48,7 +48,9 @@ def handle(config: pytest.Config, request: bytes, asker: socket.socket) -> None:
     threading.Thread(target=_watch, args=(item, asker), daemon=True).start()
     signal.setitimer(signal.ITIMER_PROF, 2 * CHECK_SECONDS)  # Ends a loop in C, during which no thread runs.
     Submission.starts_trials_at_once = job.side_by_side and machine.jobs() > 1  # This process grades one job.
-    grading = Grading([(item, job.work)], job.scenes)
+    Submission.remembers_outcomes = job.proof is not None
+    config.option.maxfail = 1 if job.proof and job.proof.stops_early else 0
+    grading = Grading([(item, job.work)], job.scenes, job.seed)
     asker.sendall(msgspec.json.encode(run_pytest(config, grading).exercises[0]) + b"\n")
 
 

@@ -9,7 +9,7 @@ import msgspec
 from daglings.course.loading import Course
 from daglings.course.work import Work
 from daglings.errors import DaglingsError
-from daglings.grading.job import Job
+from daglings.grading.job import Job, Proof
 from daglings.grading.result import ItemResult, Result
 from daglings.grading.scoring import faulted
 from daglings.isolation.service import PING, Service
@@ -25,6 +25,8 @@ def grade(
     *,
     scenes: bool = False,
     side_by_side: bool = True,
+    seed: int = 0,
+    proof: Proof | None = None,
     while_warming: Callable[[], AbstractContextManager[object]] = nullcontext,
     on_result: Callable[[ItemResult], object] = lambda _: None,
 ) -> Result:
@@ -32,7 +34,7 @@ def grade(
     results = []
     for work in works:
         item = course.item(work.item_id)
-        request = msgspec.json.encode(Job(str(course.folder), work, scenes, side_by_side)) + b"\n"
+        request = msgspec.json.encode(Job(str(course.folder), work, scenes, side_by_side, seed, proof)) + b"\n"
         try:
             if work.content and item.kind == "exercise" and not AIRFLOW.is_warm():
                 with while_warming():
@@ -60,4 +62,7 @@ def start_warming() -> None:
 
 def stop() -> bool:
     """Says whether anything was running."""
+    from daglings.runtime.remembered import forget
+
+    forget()
     return any([CHECKER.stop(), AIRFLOW.stop()])

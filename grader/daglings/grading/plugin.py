@@ -3,9 +3,9 @@
 import importlib.util
 import sys
 import traceback
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from types import ModuleType
 from typing import Any
 
@@ -86,9 +86,10 @@ class QuestionCheck(pytest.Item):
 
 
 class Grading:
-    def __init__(self, works: list[tuple[Item, Work]], scenes: bool = False) -> None:
+    def __init__(self, works: list[tuple[Item, Work]], scenes: bool = False, seed: int = 0) -> None:
         self._works = works
         self._scenes = scenes
+        self._seed = seed
         self._collectors: list[ExerciseChecks | QuizChecks] = []
 
     def result(self) -> Result:
@@ -114,7 +115,7 @@ class Grading:
                 path=item.checks,
                 nodeid=item.id,
                 exercise=item,
-                submission=Submission(item, work),
+                submission=Submission(item, work, self._seed),
             )
             if isinstance(item, Exercise)
             else QuizChecks.from_parent(collector, name=item.id, nodeid=item.id, quiz=item, work=work)
@@ -128,10 +129,16 @@ class Grading:
         yield submission
         submission.cancel_unread()
 
+    @pytest.fixture
+    def remark(self, request: pytest.FixtureRequest) -> Callable[[str], None]:
+        return partial(_owner(request.node).sheet.remark, _step(request.node)[0])
+
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
         yield
         owner, (number, _, needs) = _owner(item), _step(item)
+        if isinstance(owner, ExerciseChecks):
+            owner.submission.begin_check()
         if owner.sheet.is_settled(number):
             pytest.skip("An earlier check of this step did not pass.")
         for needed in needs:

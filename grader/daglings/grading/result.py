@@ -36,10 +36,18 @@ class ItemResult(Struct):
     max_score: int
     steps: list[StepResult]
     scene: Scene | None = None
+    answered: int | None = None
+    """How many answers are recorded, of a quiz that is scored only after it is handed in."""
 
     @property
     def first_open(self) -> StepResult | None:
         return next((step for step in self.steps if step.status != "passed"), None)
+
+    @property
+    def remarks(self) -> list[str]:
+        """On steps of an exercise that passed, but in a risky way."""
+        passed = [step for step in self.steps if step.status == "passed" and self.kind == "exercise"]
+        return [step.message for step in passed if step.message]
 
     @property
     def fault(self) -> StepResult | None:
@@ -64,6 +72,11 @@ class Result(Struct):
     @property
     def passed(self) -> bool:
         return not any(item.first_open for item in self.exercises)
+
+    @property
+    def scored(self) -> "Result":
+        """Without the quizzes that cannot be scored yet."""
+        return Result.of([item for item in self.exercises if item.answered is None])
 
     @property
     def has_fault(self) -> bool:

@@ -4,12 +4,13 @@ import traceback
 from pathlib import Path
 
 from daglings.checks.verdicts import Status, Verdict
-from daglings.course.model import Item, steps_of
+from daglings.course.model import Item, Quiz, steps_of
 from daglings.grading.result import ItemResult, StepResult
 from daglings.runtime import blame
 from daglings.text import printable
 
 LONGEST_MESSAGE = 4000
+REMARK = "This costs no points, but is worth a look."
 
 
 class Sheet:
@@ -23,6 +24,7 @@ class Sheet:
         ]
         self._checks_left = dict.fromkeys(range(1, len(self.steps) + 1), 0)
         self._settled: set[int] = set()
+        self._remarks: dict[str, int] = {}
 
     def expect_check(self, number: int) -> None:
         self._checks_left[number] += 1
@@ -30,12 +32,17 @@ class Sheet:
     def is_settled(self, number: int) -> bool:
         return number in self._settled
 
+    def remark(self, number: int, text: str) -> None:
+        """It costs no points, and is the step's message if the step passes."""
+        self._remarks.setdefault(printable(text)[:LONGEST_MESSAGE], number)
+
     def passed(self, number: int, points: int, message: str = "") -> None:
         step = self.steps[number - 1]
         self._checks_left[number] -= 1
         step.score = min(step.score + points, step.max_score - 1)
         if self._checks_left[number] == 0:
-            step.status, step.score, step.message = "passed", step.max_score, message
+            remarks = [f"{REMARK} {text}" for text, owner in self._remarks.items() if owner == number]
+            step.status, step.score, step.message = "passed", step.max_score, message or "\n\n".join(remarks)
 
     def failed(self, number: int, error: BaseException) -> StepResult:
         step = self.steps[number - 1]
@@ -53,7 +60,9 @@ class Sheet:
     def result(self) -> ItemResult:
         item, steps = self._item, self.steps
         score, max_score = sum(step.score for step in steps), sum(step.max_score for step in steps)
-        return ItemResult(item.id, item.kind, item.title, score, max_score, steps)
+        is_sealed = isinstance(item, Quiz) and item.is_sealed
+        answered = sum(step.status == "blocked" for step in steps) if is_sealed else None
+        return ItemResult(item.id, item.kind, item.title, score, max_score, steps, answered=answered)
 
 
 def faulted(item: Item, error: BaseException) -> ItemResult:
