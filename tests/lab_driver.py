@@ -6,6 +6,7 @@ import shutil
 import socket
 import subprocess
 from contextlib import contextmanager
+from pathlib import Path
 
 from playwright.sync_api import expect, sync_playwright
 
@@ -14,6 +15,21 @@ from tests.processes import eventually
 
 CHROMIUM_FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 PATIENCE_MS = 90_000
+SLOW_CONNECTION = """
+const pause = () => new Promise((resolve) => setTimeout(resolve, (0.5 + Math.random() / 2) * MOST_MS));
+const [realFetch, realSend] = [fetch, WebSocket.prototype.send];
+window.fetch = async (request, ...more) => {
+    if (!String(request.url).includes("/api/contents/")) return realFetch(request, ...more);
+    await pause();
+    const response = await realFetch(request, ...more);
+    await pause();
+    return response;
+};
+WebSocket.prototype.send = function (data) {
+    const paused = pause();
+    this.sent = Promise.all([this.sent, paused]).then(() => realSend.call(this, data));
+};
+"""
 
 expect.set_options(timeout=PATIENCE_MS)
 
@@ -57,14 +73,48 @@ def notebook(page, name):
     return page.get_by_role("tabpanel", name=f"{name}.ipynb")
 
 
+def open_notebook(page, address, path, layout="default"):
+    """Alone in its window. Browser tabs that are open together each need a layout of their own."""
+    origin, token = address.partition("/lab")[0], address.rpartition("token=")[2]
+    page.goto(f"{origin}/lab/workspaces/{layout}/tree/{path}?token={token}&reset")
+    tab = notebook(page, Path(path).stem)
+    expect(tab.locator(".dg-set-up .jp-InputPrompt")).to_contain_text(re.compile(r"\d"), use_inner_text=False)
+    return tab
+
+
+def answer_cell(page, item_id):
+    """An editor draws only the lines that are in view, so the cell is known by its place."""
+    cells = notebook(page, item_id).locator(".jp-Cell")
+    return cells.filter(has=page.get_by_role("heading", name="Your file")).locator("xpath=following-sibling::*[1]")
+
+
+def type_in(page, cell, text):
+    cell.scroll_into_view_if_needed()
+    cell.locator(".cm-content").click()
+    page.keyboard.press("Control+a")
+    page.keyboard.insert_text(text)
+
+
 def type_in_cell(page, item_id, text):
     expect(notebook(page, item_id).locator(".dg-set-up")).to_be_attached()
-    notebook(page, item_id).locator(".jp-CodeCell .cm-content", has_text="%%exercise").click()
-    page.keyboard.press("Control+a")
-    page.keyboard.insert_text(f"%%exercise {item_id}\n{text}")
+    type_in(page, answer_cell(page, item_id), f"%%exercise {item_id}\n{text}")
 
 
-def run_cell(page, item_id, text):
+def run_cell(page, item_id, text, keys="Control+Enter"):
     type_in_cell(page, item_id, text)
-    page.keyboard.press("Control+Enter")
-    return notebook(page, item_id).locator(".dg-verdict")
+    run(page, answer_cell(page, item_id), keys)
+    return answer_cell(page, item_id).locator(".dg-verdict")
+
+
+def run(page, cell, keys="Control+Enter"):
+    """Waits until the cell that has the cursor has ended."""
+    prompt = cell.locator(".jp-InputPrompt")
+    before = prompt.inner_text()
+    page.keyboard.press(keys)
+    expect(prompt).not_to_have_text(before)
+    expect(prompt).to_contain_text(re.compile(r"\d"))
+
+
+def slow_down(page, seconds):
+    """Delays all that the page sends, to the server and to the kernel, by up to so long. Order is kept on a socket."""
+    page.add_init_script(SLOW_CONNECTION.replace("MOST_MS", str(seconds * 1000)))

@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from daglings.notebook.rendering import render
-from daglings.views.scene_data import Bar, Node, Scene
+from daglings.views.scene_data import Bar, Graph, Node, Scene
 from daglings.views.timeline import MOST_ROWS, Timeline
 
 START = "2026-03-01T00:00:00+00:00"
@@ -23,8 +23,8 @@ BARS = st.lists(
 def test_no_lane_and_no_failure_is_lost(bars):
     rows = Timeline(bars, START).rows()
     assert len(rows) <= MOST_ROWS
-    assert {lane for lane, _ in rows} - {""} == {bar.lane for bar in bars}
-    drawn = {shape.state for _, shapes in rows for shape in shapes}
+    assert {row.lane for row in rows} - {""} == {bar.lane for bar in bars}
+    drawn = {shape.state for row in rows for shape in row.shapes}
     assert ("failed" in drawn) == any(bar.state == "failed" for bar in bars)
 
 
@@ -36,14 +36,14 @@ def test_the_peak_of_slots_is_exact(bars):
 
 def test_a_month_of_hourly_runs_takes_one_row_and_shows_its_one_failure():
     bars = [Bar("runs", hour * 3600, hour * 3600 + 3, "failed" if hour == 400 else "success") for hour in range(744)]
-    ((_, shapes),) = Timeline(bars, START).rows()
-    assert [shape.state for shape in shapes] == ["success", "failed", "success"]
+    (row,) = Timeline(bars, START).rows()
+    assert [shape.state for shape in row.shapes] == ["success", "failed", "success"]
 
 
 def test_the_notebook_tells_a_stand_in_from_a_task_that_ran():
     def drawn(scripted):
         node, bar = Node("t", "success", [], scripted), Bar("t", 0, 5, "success", 1, scripted)
-        return render("scene.html", scene=Scene({"d": [node]}, timeline=[bar], started=START))
+        return render("scene.html", scene=Scene([Graph("d", "", [node])], timeline=[bar], started=START))
 
     assert (drawn(True).count("dg-scripted"), "stand-in: success" in drawn(True)) == (2, True)
     assert "stand-in" not in drawn(False)

@@ -46,7 +46,7 @@ class Class:
             raise DaglingsError(f"{request.submissions} holds results, not submissions. Results go after --out.")
         self.assignment = self._assignment()
         self.items = self.assignment.chosen(course)
-        for quiz in (item for item in self.items if isinstance(item, Quiz) and not item.questions[0].key):
+        for quiz in (item for item in self.items if isinstance(item, Quiz) and item.is_sealed):
             raise DaglingsError(f"{quiz.id} has no keys in {course.folder}, as in a students' copy. Name your own.")
         self._gradebook = Gradebook(request.gradebook, self.assignment) if request.gradebook else None
         roster = read_roster(request.roster) if request.roster else []

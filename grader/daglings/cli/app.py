@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import typer
 
-from daglings.cli import checking, learning, running, starting, teaching, verifying
+from daglings.cli import checking, learning, running, starting, teaching, verifying, watching
 from daglings.cli.options import CourseOption, remember_course
 
 app = typer.Typer(
@@ -27,7 +27,7 @@ def add(panel: str, *commands: Callable[..., None]) -> None:
 
 
 add("Start", starting.lab, starting.init, starting.airflow, starting.stop)
-add("Learn", learning.list_items, learning.lesson, checking.check, checking.watch)
+add("Learn", learning.list_items, learning.lesson, checking.check, watching.watch)
 add("Learn", learning.hint, learning.quiz, learning.solution, learning.reset, learning.hand_in)
 add("Try your own DAGs", running.run)
 add("Teach", teaching.grade, teaching.override, teaching.export, verifying.verify)

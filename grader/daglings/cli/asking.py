@@ -26,10 +26,12 @@ def ask_quiz(workspace: Workspace, quiz: Quiz, again: bool) -> None:
             save_answer(workspace, quiz, question, letters)
             result = learning.check(workspace, [quiz]).exercises[0]
             step = result.steps[index]
-            say(f"{MARKS[step.status]} {WORDS.get(step.status, '')}", STYLES[step.status])
+            if step.status in WORDS:
+                say(f"{MARKS[step.status]} {WORDS[step.status]}", STYLES[step.status])
             say_markdown(step.message)
-    scored = f"{result.score}/{result.max_score} points. " if quiz.questions[0].key else ""
-    say(f"\n{scored}Your answers are in {workspace.shown(workspace.file(quiz))}.", "bold")
+    points, answered = f"{result.score}/{result.max_score} points", f"{result.answered} of {len(quiz.steps)} answered"
+    total = answered if quiz.is_sealed else points
+    say(f"\n{total}. Your answers are in {workspace.shown(workspace.file(quiz))}.", "bold")
 
 
 def _read_letters(question: Question) -> list[str] | None:
@@ -43,7 +45,7 @@ def _read_letters(question: Question) -> list[str] | None:
         letters = letters_in(typed)
         if typed == "?":
             say_markdown(question.hint or "This question has no hint.")
-        elif question.lettered.keys() >= set(letters) and (question.multiple or len(letters) <= 1):
+        elif not letters or question.accepts(letters):
             return letters
         elif letters == ["q"]:
             return None

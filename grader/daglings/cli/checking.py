@@ -1,7 +1,6 @@
-"""`check` and `watch`."""
+"""`check`."""
 
 import sys
-from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -9,25 +8,21 @@ from typing import Annotated
 import msgspec
 import typer
 
-from daglings.cli.display import say, show_item, show_total, terminal, waiting
+from daglings.cli.display import show_item, show_total, warming
 from daglings.cli.options import (
     CourseOption,
-    IdArgument,
     IdsArgument,
     JsonOption,
-    chosen_item,
     open_course,
     open_workspace,
 )
 from daglings.course.answers import ANSWERS_FILE
 from daglings.course.loading import Course
-from daglings.course.model import Exercise, Item, Quiz
-from daglings.course.trees import may_be_work
+from daglings.course.model import Item, Quiz
 from daglings.course.work import Work
 from daglings.errors import DaglingsError
-from daglings.grading.client import WARMING, grade
+from daglings.grading.client import grade
 from daglings.workspace import learning
-from daglings.workspace.progress import read_progress
 
 FileOption = Annotated[Path | None, typer.Option(metavar="PATH", help="Grade this file or folder. Needs no workspace.")]
 
@@ -41,54 +36,15 @@ def check(
     items = _items_for_file(opened, ids, file) if file else opened.select(ids)
     show = (lambda _: None) if json else partial(show_item, brief=len(items) > 1)
     if workspace:
-        result = learning.check(workspace, items, while_warming=_warming, on_result=show)
+        result = learning.check(workspace, items, while_warming=warming, on_result=show)
     elif file:
         works = [Work.read(opened, item, _main_file(item, file)) for item in items]
-        result = grade(opened, works, while_warming=_warming, on_result=show)
+        result = grade(opened, works, while_warming=warming, on_result=show)
     if json:
         sys.stdout.buffer.write(msgspec.json.encode(result) + b"\n")
     else:
         show_total(result)
     raise typer.Exit(2 if result.has_fault else 0 if result.passed else 1)
-
-
-def watch(item_id: IdArgument = None, course: CourseOption = None) -> None:
-    """Check an exercise each time you save it, and move on when it passes."""
-    import watchfiles
-
-    workspace = open_workspace(course)
-    exercises = [item for item in workspace.course.items if isinstance(item, Exercise)]
-    by_folder = {workspace.folder(exercise).resolve(): exercise for exercise in exercises}
-
-    def owner(path: str) -> Exercise | None:
-        folder = next(filter(by_folder.__contains__, Path(path).parents), None)
-        return by_folder[folder] if folder and may_be_work(str(Path(path).relative_to(folder))) else None
-
-    current: Item | None = chosen_item(workspace, item_id, "exercise")
-    saves = watchfiles.watch(
-        workspace.root.resolve() / "exercises",
-        watch_filter=lambda _, path: owner(path) is not None,
-        step=20,
-        rust_timeout=50,
-        yield_on_timeout=True,
-    )
-    next(saves)  # Listening starts before the first check, so that no save is missed.
-    while current:
-        result = learning.check(workspace, [current], while_warming=_warming)
-        show_item(result.exercises[0])
-        if result.passed:
-            say(f"Done! Compare with the model: `daglings solution {current.id}`\n", "bold green")
-            current = read_progress(workspace).next_item([*exercises])
-        else:
-            place = workspace.file(current)
-            place = workspace.folder(current) if isinstance(current, Exercise) and current.is_tree else place
-            say(f"Edit {workspace.shown(place)} and save. Ctrl-C stops watching.")
-            say(f"In another terminal: `daglings lesson {current.id}`, `daglings hint`", "dim")
-            saved = next(changes for changes in saves if changes)
-            current = owner(min(path for _, path in saved))
-            if console := terminal():
-                console.clear()
-    say("Every exercise is done. `daglings list` shows any quizzes that are left.", "bold green")
 
 
 def _items_for_file(course: Course, ids: list[str] | None, file: Path) -> list[Item]:
@@ -114,7 +70,3 @@ def _main_file(item: Item, given: Path) -> Path:
         return given
     places = (item.file, item.main, f"exercises/{item.id}/{item.file}", item.file_name)
     return next((given / place for place in places if (given / place).is_file()), given / item.file)
-
-
-def _warming() -> AbstractContextManager[None]:
-    return waiting(WARMING)

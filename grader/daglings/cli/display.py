@@ -3,11 +3,12 @@
 import re
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, TypeVar
 
 from daglings.checks.verdicts import Status
+from daglings.grading.client import WARMING
 from daglings.grading.result import MARKS, ItemResult, Result
 
 if TYPE_CHECKING:
@@ -66,6 +67,9 @@ def say_code(text: str, language: str) -> None:
 
 def show_item(item: ItemResult, *, brief: bool = False) -> None:
     """In brief, work that has earned nothing yet takes one line."""
+    if item.answered is not None:
+        _show_answered(item)
+        return
     say(f"{item.id}: {item.title}  {item.score}/{item.max_score}", "bold")
     if brief and item.kind == "quiz" and not any(step.chosen or step.status != "missing" for step in item.steps):
         return
@@ -74,6 +78,8 @@ def show_item(item: ItemResult, *, brief: bool = False) -> None:
         note = "" if step.status == "passed" else f"  {step.status}"
         line = f"{MARKS[step.status]} {step.number}. {step.title}  {step.score}/{step.max_score}{note}"
         say(line, STYLES[step.status], indent=2)
+        if step.message in item.remarks:
+            say(f"\n{step.message}\n", indent=6)
         worth_reading = step is item.first_open or step.status == "error" or item.kind == "quiz"
         if worth_reading and step.status != "passed" and step.message not in said:
             said.add(step.message)
@@ -82,8 +88,21 @@ def show_item(item: ItemResult, *, brief: bool = False) -> None:
                 return
 
 
+def _show_answered(quiz: ItemResult) -> None:
+    say(f"{quiz.id}: {quiz.title}  {quiz.answered} of {len(quiz.steps)} answered", "bold")
+    for step in quiz.steps if any(step.status != "missing" for step in quiz.steps) else ():
+        if step.status == "blocked":
+            say(f"✓ {step.number}. {step.title}  answered: {', '.join(step.chosen or ())}", indent=2)
+        else:
+            say(f"{MARKS[step.status]} {step.number}. {step.title}  {step.message}", STYLES[step.status], indent=2)
+
+
 def show_total(result: Result) -> None:
-    if len(result.exercises) > 1:
+    scored = result.scored
+    if len(scored.exercises) < len(result.exercises):
+        total = f"Total so far: {scored.score}/{scored.max_score}. " if scored.exercises else ""
+        say(f"{total}Quiz answers are scored after you hand in.", "bold")
+    elif len(result.exercises) > 1:
         say(f"Total: {result.score}/{result.max_score}", "bold")
     elif result.passed:
         say("All passed.", "bold green")
@@ -100,6 +119,10 @@ def waiting(message: str) -> Iterator[None]:
     else:
         print(message, file=sys.stderr)
         yield
+
+
+def warming() -> AbstractContextManager[None]:
+    return waiting(WARMING)
 
 
 def counted(things: Iterable[Thing], total: int, description: str) -> Iterable[Thing]:

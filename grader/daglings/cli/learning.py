@@ -7,58 +7,59 @@ from typing import Annotated
 import msgspec
 import typer
 
-from daglings.cli.display import say, say_code, say_markdown
+from daglings.cli.display import say, say_code, say_markdown, warming
 from daglings.cli.options import (
     CourseOption,
     IdArgument,
     JsonOption,
-    chosen_item,
     open_course,
     open_workspace,
 )
-from daglings.course.model import Exercise, Quiz, max_score
+from daglings.course.loading import Course
+from daglings.course.model import Exercise, Item, max_score
 from daglings.course.trees import language_of
 from daglings.text import count, listed
 from daglings.workspace import learning
-from daglings.workspace.folder import locate
-from daglings.workspace.progress import Progress, read_progress
+from daglings.workspace.folder import Workspace, locate
+from daglings.workspace.learning import chosen_item
+from daglings.workspace.overview import Entry, Overview
+from daglings.workspace.progress import read_progress
 
+MARK_STYLES = {"✓": "green", "→": "cyan"}
 StepOption = Annotated[int | None, typer.Option(metavar="N", help="By default, the first that has not passed.")]
 
 
 def list_items(json: JsonOption = False, course: CourseOption = None) -> None:
     """Show the exercises and quizzes, with your progress."""
     opened = open_course(course)
-    progress = read_progress(open_workspace(course)) if locate() else Progress()
+    overview = Overview(opened, open_workspace(course) if locate() else None)
     if json:
-        rows = [
-            {
-                "id": item.id,
-                "kind": item.kind,
-                "track": item.track,
-                "steps": len(item.steps),
-                "title": item.title,
-            }
-            | {
-                "score": progress.of(item).score,
-                "max_score": max_score(item),
-                "done": progress.of(item).is_done(item),
-            }
-            for item in opened.items
-        ]
-        sys.stdout.buffer.write(msgspec.json.encode(rows) + b"\n")
-        return
+        sys.stdout.buffer.write(msgspec.json.encode(list(map(_row, overview.entries))) + b"\n")
+    else:
+        show_overview(opened, overview)
 
-    following, width = progress.next_item(opened.items), max(len(item.id) for item in opened.items)
-    for track, items in groupby(opened.items, lambda item: item.track):
-        say(opened.track_title(track), "bold")
-        for item in items:
-            standing = progress.of(item)
-            mark, style = (
-                ("✓", "green") if standing.is_done(item) else ("→", "cyan") if item is following else (" ", "")
-            )
-            title = f"Quiz: {item.title}" if isinstance(item, Quiz) else item.title
-            say(f"{mark} {item.id:{width}}  {standing.score:2}/{max_score(item):<2}  {title}", style, indent=1)
+
+def _row(entry: Entry) -> dict[str, object]:
+    item = entry.item
+    about = {"id": item.id, "kind": item.kind, "track": item.track, "steps": len(item.steps), "title": item.title}
+    standing = {"score": entry.score, "max_score": max_score(item), "done": entry.is_done}
+    return {**about, **standing, "answered": entry.answered, "weight": entry.weight}
+
+
+def show_overview(course: Course, overview: Overview) -> None:
+    if overview.assignment:
+        say(overview.title, "bold underline")
+        for name, text in overview.terms().items():
+            say(f"{name}: {text}")
+        say("")
+    columns = [(entry.item.id, entry.standing, entry.worth) for entry in overview.entries]
+    ids, standings, worths = (max(map(len, column)) for column in zip(*columns, strict=True))
+    for track, entries in groupby(overview.entries, lambda entry: entry.item.track):
+        say(course.track_title(track), "bold")
+        for entry in entries:
+            mark, worth = overview.mark(entry), f"{entry.worth:{worths}}  " if worths else ""
+            line = f"{mark:1} {entry.item.id:{ids}}  {entry.standing:>{standings}}  {worth}{entry.title}"
+            say(line, MARK_STYLES.get(mark, ""), indent=1)
 
 
 def lesson(item_id: IdArgument = None, course: CourseOption = None) -> None:
@@ -73,22 +74,27 @@ def lesson(item_id: IdArgument = None, course: CourseOption = None) -> None:
         ending = f"Write your answer in `{folder}`, which starts with {listed(places)}."
     if data := list(map(exercise.place, exercise.supplied())):
         ending += f" To read, it also has {listed(data)}."
+    if exercise.examples():
+        ending += f" To play an example: `daglings run {exercise.id} --example 1`, and so on."
     say_markdown("\n\n".join([*exercise.lesson(), ending]))
 
 
 def hint(item_id: IdArgument = None, step: StepOption = None, course: CourseOption = None) -> None:
     """Take the next hint for the step that you are on."""
     workspace = open_workspace(course)
-    item = chosen_item(workspace, item_id)
-    if (number := read_progress(workspace).of(item).open_step(item) if step is None else step) is None:
-        say(f"You have passed every step of {item.id}.")
+    show_hint(workspace, chosen_item(workspace, item_id), step, again="run this again")
+
+
+def show_hint(workspace: Workspace, item: Item, step: int | None, again: str) -> None:
+    if (number := learning.open_step(workspace, item, warming) if step is None else step) is None:
+        say(f"You have done every step of {item.id}.")
         return
     hints = learning.hints(workspace, item, number, one_more=True)
     say(f"{item.id}, step {number}: {item.steps[number - 1].title}", "bold")
     for index, text in enumerate(hints.shown, 1):
         say(f"Hint {index}: {text}", indent=2)
     say(
-        f"{count(hints.left, 'more hint')}: run this again." if hints.left else "There are no more hints.",
+        f"{count(hints.left, 'more hint')}: {again}." if hints.left else "There are no more hints.",
         "dim",
     )
 
@@ -124,6 +130,10 @@ def solution(
         if not (sys.stdin.isatty() and typer.confirm("Show the solution anyway?")):
             say(f"To see it: `daglings solution {exercise.id} --yes`")
             raise typer.Exit(1)
+    show_files(files)
+
+
+def show_files(files: dict[str, str]) -> None:
     for place, text in files.items():
         if len(files) > 1:
             say(f"\n==> {place} <==", "bold")

@@ -6,8 +6,6 @@ from typing import Annotated
 import typer
 
 from daglings.course.loading import Course
-from daglings.course.model import Item
-from daglings.errors import DaglingsError
 from daglings.workspace.folder import Workspace, locate
 
 CourseOption = Annotated[
@@ -42,14 +40,3 @@ def open_workspace(given: Path | None) -> Workspace:
 def open_course(given: Path | None) -> Course:
     """The one named, or this workspace's, or the built-in one."""
     return open_workspace(given).course if locate() else Course(course_folder(given))
-
-
-def chosen_item(workspace: Workspace, item_id: str | None, kind: str | None = None) -> Item:
-    from daglings.workspace.progress import read_progress
-
-    course = workspace.course
-    if item_id:
-        return course.exercise(item_id) if kind == "exercise" else course.item(item_id)
-    if item := read_progress(workspace).next_item([item for item in course.items if kind in (None, item.kind)]):
-        return item
-    raise DaglingsError("Nothing is left to do. Name an exercise or quiz to go back to it.")

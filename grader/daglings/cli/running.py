@@ -1,28 +1,31 @@
 """`run`."""
 
-import json
 import shutil
-import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
 import typer
 
-from daglings.cli.display import say, terminal, waiting
-from daglings.cli.options import CourseOption, JsonOption, open_course
+from daglings.cli.display import say, terminal, warming
+from daglings.cli.options import CourseOption, JsonOption, open_course, open_workspace
 from daglings.errors import DaglingsError
 from daglings.text import count, printable
+from daglings.workspace.folder import locate
 
 if TYPE_CHECKING:
+    from daglings.player.options import Options
+    from daglings.player.play import Play
     from daglings.runtime.outcome import Progress
     from daglings.runtime.scenario import Scenario
     from daglings.views.report import Report
 
 WHEN, TASKS, WORLD = "When", "Tasks (an id, DAG_ID.TASK_ID or a shell pattern)", "Surroundings"
+EXERCISE = "With an exercise's id, which plays your answer in the lesson's world"
 MARK_STYLES = {"·+": "dim", "[✓○]+": "green", "[✗⊗]+": "red", "[↻⊘]+": "yellow"}
 PIPED_WIDTH = 100
 Many = list[str] | None
@@ -34,7 +37,8 @@ def _option(name: str, metavar: str, panel: str, text: str) -> Any:
 
 def run(
     path: Annotated[
-        Path, typer.Argument(metavar="PATH", help="A DAG file, a folder of DAGs, or a project with dags/.")
+        Path,
+        typer.Argument(metavar="PATH", help="A DAG file or folder, a project with dags/, or an exercise's id."),
     ],
     at: Annotated[
         str | None, _option("--at", "MOMENT", WHEN, "Such as 2026-03-01T06:00 (UTC). By default, now.")
@@ -59,6 +63,11 @@ def run(
     ] = None,
     seed: Annotated[int, _option("--seed", "N", WORLD, "Get other random numbers.")] = 0,
     limit: Annotated[Many, _option("--limit", "NAME=N", WORLD, "Raise a limit, such as task_attempts=50000.")] = None,
+    arg: Annotated[Many, _option("--arg", "WORD", EXERCISE, "Pass an argument to its shell script.")] = None,
+    example: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="Play that example of the lesson.", rich_help_panel=EXERCISE),
+    ] = None,
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Show every run's tasks and output.")] = False,
     as_json: JsonOption = False,
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write it all as one web page.")] = None,
@@ -70,36 +79,16 @@ def run(
     Exits with 0 if all files loaded and no run failed, 1 if not, 2 on wrong usage or a fault of daglings.
     """
     from daglings.documents import write_whole
-    from daglings.grading.client import WARMING
-    from daglings.player.options import Options
-    from daglings.player.play import Play
-    from daglings.runtime import AIRFLOW
+    from daglings.player.flags import read_flags
 
-    options = Options(
-        at=at,
-        span=span,
-        trigger=trigger or (),
-        conf=None if conf is None else _conf(conf),
-        fail=_pairs("--fail", "TASK or TASK=N", fail, int, bare=True),
-        slow=_pairs("--slow", "TASK=SPAN", slow, str),
-        stand_in=_pairs("--stand-in", "TASK or TASK=JSON", stand_in, _returned, bare=True),
-        answer=_answers(answer),
-        variables=_pairs("--var", "KEY=VALUE", var, str),
-        connections=_pairs("--conn", "ID=URI", conn, str),
-        pools=_pairs("--pool", "NAME=SLOTS", pool, int),
-        environment=_pairs("--env", "NAME=VALUE", env, str),
-        world=world,
-        limits=_pairs("--limit", "NAME=N", limit, int),
-        seed=seed,
-        unconfined=unconfined,
-    )
+    single = {"--at": at, "--for": span, "--conf": conf, "--seed": str(seed)}
+    given = {"--trigger": trigger, "--fail": fail, "--slow": slow, "--stand-in": stand_in, "--answer": answer}
+    given |= {"--var": var, "--conn": conn, "--pool": pool, "--env": env, "--arg": arg, "--limit": limit}
+    given |= {flag: [value] for flag, value in single.items() if value is not None}
+    options = replace(read_flags(given), world=world, unconfined=unconfined)
     if html and (html.suffix.lower() not in (".html", ".htm") or html.is_dir()):
         raise DaglingsError(f"--html takes the name of the page to write, which ends in .html, and not {html}.")
-    play = Play(path, options, lambda: open_course(course))
-    with nullcontext() if AIRFLOW.is_warm() else waiting(WARMING):
-        play.require_confinement()
-    with _on_ctrl_c(play.interrupt), _progress() as show_progress:
-        report = play.report(show_progress)
+    report = report_of(_play(path, options, example, course))
     if html:
         from daglings.views.report_page import page
 
@@ -107,62 +96,38 @@ def run(
     if as_json:
         sys.stdout.buffer.write(msgspec.json.encode(report) + b"\n")
     else:
-        _show(report, verbose)
+        show_report(report, verbose)
         if html:
             say(f"Wrote {html}.")
     raise typer.Exit(0 if report.ok else 1)
 
 
-def _pairs(option: str, form: str, given: Many, read: Callable[[str], Any], *, bare: bool = False) -> dict[str, Any]:
-    pairs = {}
-    for text in given or ():
-        name, equals, value = text.partition("=")
-        try:
-            if not name or not (equals or bare) or printable(name) != name:
-                raise ValueError
-            pairs[name] = read(value.encode().decode()) if equals else None
-        except ValueError:
-            shown = "" if option == "--conn" else f", and not {printable(text)}"  # It may hold a password.
-            raise DaglingsError(f"{option} takes {form}{shown}.") from None
-    return pairs
+def _play(path: Path, options: "Options", example: int | None, course: Path | None) -> "Play":
+    from daglings.player.experiments import Experiment
+    from daglings.player.play import Play
+
+    is_an_id = (root := locate()) and str(path) in open_course(course).ids
+    is_another_path = root and path.exists() and path.resolve().parent != (root / "exercises").resolve()
+    if example is None and (is_another_path or not is_an_id):
+        return Play.of_path(path, options, lambda: open_course(course))
+    if options.world:
+        raise DaglingsError("An exercise is played in its own world. Leave out --world, or name the file by its path.")
+    workspace = open_workspace(course)
+    exercise = workspace.course.exercise(str(path))
+    if example is None:
+        return Experiment.of_answer(exercise, workspace.work(exercise), options)
+    if example > len(examples := exercise.examples()):
+        raise DaglingsError(f"The lesson of {exercise.id} has {count(len(examples), 'example')}.")
+    return Experiment.of_example(exercise, examples[example - 1], workspace.work(exercise), options)
 
 
-def _answers(given: Many) -> dict[str, list[str]]:
-    """A task that takes several options is named once for each."""
-    answers: dict[str, list[str]] = {}
-    for text in given or ():
-        for task, chosen in _pairs("--answer", "TASK=OPTION", [text], str).items():
-            answers.setdefault(task, []).append(chosen)
-    return answers
+def report_of(play: "Play") -> "Report":
+    from daglings.runtime import AIRFLOW
 
-
-def _returned(text: str) -> Any:
-    """A bare word is text. What begins like JSON must be JSON."""
-    from daglings.player.options import json_or_text
-
-    return json.loads(text) if text.lstrip().startswith(("{", "[", '"')) else json_or_text(text)
-
-
-def _conf(text: str) -> dict[str, Any]:
-    try:
-        return msgspec.json.decode(text, type=dict[str, Any])
-    except (msgspec.DecodeError, UnicodeError) as error:
-        raise DaglingsError(f"""--conf takes a JSON object, such as '{{"region": "north"}}'. {error}.""") from None
-
-
-@contextmanager
-def _on_ctrl_c(interrupt: Callable[[], None]) -> Iterator[None]:
-    """The first ends the play and keeps what it has. A second ends the command."""
-
-    def first(*_: object) -> None:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        interrupt()
-
-    before = signal.signal(signal.SIGINT, first)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, before)
+    with nullcontext() if AIRFLOW.is_warm() else warming():
+        play.require_confinement()
+    with play.stopping_at_ctrl_c(), _progress() as play.on_progress:
+        return play.report()
 
 
 @contextmanager
@@ -186,7 +151,7 @@ def _progress() -> "Iterator[Callable[[Scenario, Progress], None]]":
         yield show
 
 
-def _show(report: "Report", verbose: bool) -> None:
+def show_report(report: "Report", verbose: bool = False) -> None:
     from daglings.views.terminal import lines
 
     console = terminal()

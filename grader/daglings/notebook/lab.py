@@ -23,6 +23,7 @@ FIRST_SETTINGS = {
     # A learner's place on the page must not jump as outputs change size.
     "notebook-extension/tracker": {"windowingMode": "none", "codeCellConfig": {"lineNumbers": True}},
 }
+KERNEL_SETTINGS = {"IPKernelApp": {"extensions": ["daglings.notebook"]}}
 
 
 def require_lab() -> None:
@@ -60,6 +61,8 @@ def become_lab(workspace: Workspace, port: int, browser: bool) -> NoReturn:
             write_whole(path, json.dumps(values).encode())
     write_whole(folder / "bashrc", _bashrc(workspace).encode())
     write_whole(folder / "jupyter_server_config.json", json.dumps(_config(workspace, folder, port)).encode())
+    # The magics then work in any notebook, and before its first cell has run.
+    write_whole(folder / "ipython/profile_default/ipython_kernel_config.json", json.dumps(KERNEL_SETTINGS).encode())
     variables = {name: value for name, value in environment(workspace).items() if not name.startswith(OVERRULED)}
     variables |= {
         "JUPYTER_CONFIG_DIR": str(folder),

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from daglings.errors import DaglingsError
 from daglings.isolation.limits import MEGABYTE, Limits
+from daglings.moments import read_moment
 from daglings.text import listed
 
 LIMITS = Limits(
@@ -52,11 +53,17 @@ class Options:
     connections: Mapping[str, str | Mapping[str, Any]] = field(default_factory=dict)
     pools: Mapping[str, int] = field(default_factory=dict)
     environment: Mapping[str, str] = field(default_factory=dict)
+    arguments: Sequence[str] = ()
+    """Of an exercise's shell script."""
     world: str | None = None
     """The id of an exercise."""
     limits: Mapping[str, int] = field(default_factory=dict)
     seed: int = 0
     unconfined: bool = False
+
+    @property
+    def moment(self) -> datetime | None:
+        return None if self.at is None else read_moment(self.at)
 
 
 def unknown(noun: str, name: str, known: Iterable[str]) -> DaglingsError:

@@ -1,8 +1,11 @@
 """One play of a user's DAGs, from the path to the report."""
 
 import json
+import signal
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -13,11 +16,11 @@ from daglings.diagnosis.finding import Finding
 from daglings.diagnosis.survey import survey
 from daglings.errors import DaglingsError
 from daglings.isolation.limits import MEGABYTE
-from daglings.moments import read_moment, read_span
+from daglings.moments import read_span
 from daglings.player import plan
 from daglings.player.options import Options, connection_columns, raised_limits
 from daglings.player.paths import as_written, text_about_tmp, with_own_tmp
-from daglings.player.project import LARGEST_FILE, read_project
+from daglings.player.project import LARGEST_FILE, Project, read_project
 from daglings.runtime.client import Playing
 from daglings.runtime.outcome import Outcome, Progress
 from daglings.runtime.scenario import HOME, Preview, Scenario
@@ -32,16 +35,22 @@ WAYS_OUT = """The DAGs could reach your files and your real systems, so nothing 
 
 
 class Play:
-    def __init__(self, path: Path, options: Options, course: Callable[[], Course] = Course) -> None:
-        """Refuses at once what is wrong with the path or the options, as far as can be told without Airflow."""
-        self._path, self._options = path, options
-        self._at = None if options.at is None else read_moment(options.at)
+    def __init__(self, name: str, project: Project, options: Options, world: Scenario) -> None:
+        """Refuses at once what is wrong with the options, as far as can be told without Airflow."""
+        self._name, self._project, self._options = name, project, options
         self._span = None if options.span is None else read_span(options.span)
         _require_sense(options)
-        self._project = read_project(path)
-        self._base = self._scenario(world_of(course().exercise(options.world)) if options.world else Scenario())
+        self._base = self._scenario(world)
         self._playing: Playing | None = None
         self._is_interrupted = False
+        self.on_progress: Callable[[Scenario, Progress], None] = lambda *_: None
+
+    @staticmethod
+    def of_path(path: Path, options: Options, course: Callable[[], Course] = Course) -> "Play":
+        if options.arguments:
+            raise DaglingsError("--arg is for an exercise's shell script. Give DAGs their input with --conf or --var.")
+        world = world_of(course().exercise(options.world)) if options.world else Scenario()
+        return Play(str(path), read_project(path), options, replace(world, now=this_minute()))
 
     def require_confinement(self) -> None:
         if not self._options.unconfined:
@@ -53,33 +62,52 @@ class Play:
         if self._playing:
             self._playing.interrupt()
 
-    def report(self, on_progress: Callable[[Scenario, Progress], None] = lambda *_: None) -> Report:
-        options, scenario, span = self._options, self._base, self._span
+    @contextmanager
+    def stopping_at_ctrl_c(self) -> Iterator[None]:
+        """The first ends the play and keeps what it has. A second raises `KeyboardInterrupt`."""
+
+        def first(*_: object) -> None:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+            self.interrupt()
+
+        before = signal.signal(signal.SIGINT, first)
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGINT, before)
+
+    def report(self) -> Report:
+        scenario = self._base
         notes: list[Finding] = []
-        names_ids = options.trigger or options.fail or options.slow or options.stand_in or options.answer
-        if names_ids or not (self._at and span):
+        if self._span and not self._depends_on_the_dags():
+            scenario = replace(scenario, duration=self._span)
+        else:
             look = replace(scenario, duration=timedelta(0), previews=[Preview(scenario.now, PREVIEWED_TICKS)])
-            outcome = self._outcome(look, on_progress)
-            span = span or plan.default_span(outcome.dags, options)
+            outcome = self._outcome(look)
             if outcome.limit or not outcome.dags:
-                return self._report(look, span, outcome, [])
-            now, notes = (self._at, []) if self._at else plan.default_moment(outcome.dags, scenario.now)
+                return self._report(look, outcome, [])
             try:
-                actions, scripts = (
-                    list(plan.actions(outcome.dags, options, now)),
-                    plan.scripts(outcome.dags, options),
-                )
+                scenario, notes = self._plan(outcome.dags, scenario)
             except DaglingsError as error:
                 # What was named may be in a file that did not load.
-                loading = self._report(look, span, outcome, [Finding("unknown-id", str(error), level="warning")])
+                loading = self._report(look, outcome, [Finding("unknown-id", str(error), level="warning")])
                 if loading.ok:
                     raise
                 return loading
-            scenario = replace(scenario, now=now, actions=actions, scripts=scripts)
-        assert span
-        scenario = replace(scenario, duration=span, previews=[Preview(scenario.now)])  # It shows a schedule's error.
-        outcome = self._outcome(scenario, on_progress)
-        return self._report(scenario, span, outcome, [*notes, *_unused_scripts(scenario, outcome)])
+        scenario = replace(scenario, previews=[Preview(scenario.now)])  # It shows a schedule's error.
+        outcome = self._outcome(scenario)
+        return self._report(scenario, outcome, [*notes, *_unused_scripts(scenario, outcome)])
+
+    def _depends_on_the_dags(self) -> bool:
+        options = self._options
+        return not options.at or any((options.trigger, options.fail, options.slow, options.stand_in, options.answer))
+
+    def _plan(self, dags: plan.Dags, base: Scenario) -> tuple[Scenario, list[Finding]]:
+        options = self._options
+        now, notes = (base.now, []) if options.at else plan.default_moment(dags, base.now)
+        actions, scripts = list(plan.actions(dags, options, now)), plan.scripts(dags, options)
+        span = self._span or plan.default_span(dags, options)
+        return replace(base, now=now, duration=span, actions=actions, scripts=scripts), notes
 
     def _scenario(self, world: Scenario) -> Scenario:
         """The world lends its surroundings, and the options have the last word."""
@@ -91,7 +119,7 @@ class Play:
         return Scenario(
             files=world.files | project.texts,
             binary_files=world.binary_files | project.binaries,
-            now=self._at or datetime.now(UTC).replace(second=0, microsecond=0),
+            now=options.moment or world.now,
             history=world.history,
             variables=world.variables | variables,
             connections=world.connections | connections,
@@ -107,8 +135,13 @@ class Play:
             limits=raised_limits(options.limits),
         )
 
-    def _outcome(self, scenario: Scenario, on_progress: Callable[[Scenario, Progress], None]) -> Outcome:
-        self._playing = Playing(with_own_tmp(scenario), on_progress=lambda progress: on_progress(scenario, progress))
+    def _outcome(self, scenario: Scenario) -> Outcome:
+        # SQLite reads the machine's clock, but a world's rows belong around the moment of the play.
+        now = f"'{scenario.now:%F %T}'"
+        dated = replace(
+            scenario, databases={name: sql.replace("'now'", now) for name, sql in scenario.databases.items()}
+        )
+        self._playing = Playing(with_own_tmp(dated), on_progress=partial(self.on_progress, scenario))
         try:
             if self._is_interrupted:
                 self._playing.interrupt()
@@ -118,8 +151,9 @@ class Play:
         outcome.ignored = [file for file in outcome.ignored if file not in self._project.hidden]
         return outcome
 
-    def _report(self, scenario: Scenario, span: timedelta, outcome: Outcome, notes: list[Finding]) -> Report:
+    def _report(self, scenario: Scenario, outcome: Outcome, notes: list[Finding]) -> Report:
         project = self._project
+        span = scenario.duration or self._span or plan.default_span(outcome.dags, self._options)
         if project.too_large:
             summary = (
                 f"The play lacks {listed(project.too_large)}: the limit for a file is {LARGEST_FILE // MEGABYTE} MB."
@@ -128,7 +162,11 @@ class Play:
         notes = [*notes, *_early_settings(self._options), *text_about_tmp(project.texts, project.names)]
         played_first = sorted(project.names.items(), key=lambda item: item[0].removeprefix("dags/") in project.hidden)
         findings = survey(scenario, outcome, dict(played_first), notes)
-        return report_on(str(self._path), scenario, span, outcome, findings, project.names)
+        return report_on(self._name, scenario, span, outcome, findings, project.names)
+
+
+def this_minute() -> datetime:
+    return datetime.now(UTC).replace(second=0, microsecond=0)
 
 
 def _require_sense(options: Options) -> None:

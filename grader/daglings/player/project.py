@@ -50,11 +50,23 @@ class Project:
                 f"That is too much to play: the limit is {MOST_FILES:,} files and {MOST_BYTES // MEGABYTE} MB, and was "
                 f"passed at {shown}. Name a smaller folder, or move what the DAGs do not need."
             )
-        self.names[path], content = shown, file.read_bytes()
+        content = file.read_bytes()
         try:
-            self.texts[path] = content.decode()
+            self.put(path, content.decode(), shown)
         except UnicodeDecodeError:
+            self.put(path, content, shown)
+
+    def put(self, path: str, content: str | bytes, shown: str) -> None:
+        self.names[path] = shown
+        if isinstance(content, str):
+            self.texts[path] = content
+        else:
             self.binaries[path] = content
+
+    def hide(self, paths: list[str]) -> None:
+        self.hidden = {path.removeprefix("dags/") for path in paths if PARSED.fullmatch(path)}
+        if patterns := [re.sub(r"[\[\]*?\\#]", "?", f"/{file}") for file in sorted(self.hidden)]:
+            self.texts[f"dags/{IGNORE_FILE}"] = "\n".join([self.texts.get(f"dags/{IGNORE_FILE}", ""), *patterns, ""])
 
     def add_folder(self, place: str, folder: Path) -> None:
         if folder.is_dir() and not any(files_in(folder)):
@@ -85,7 +97,7 @@ def read_project(given: Path) -> Project:
     elif path.is_dir():
         project.add_folder("dags", path)
         project.add_folder("plugins", path / "plugins")
-        _hide(project, [path for path in project.names if path.startswith("dags/plugins/")])
+        project.hide([path for path in project.names if path.startswith("dags/plugins/")])
     else:
         project.add(f"dags/{path.name}", path)
         _add_named(project, path.parent, "dags/", set(path.parent.iterdir()) - {path})
@@ -155,13 +167,7 @@ def _play_only(project: Project, target: str) -> None:
     if target in project.names:
         for path in [path for path in project.texts if path.endswith(f"/{IGNORE_FILE}")]:
             del project.texts[path]
-    _hide(project, [path for path in project.names if path != target and not path.startswith(f"{target}/")])
-
-
-def _hide(project: Project, paths: list[str]) -> None:
-    project.hidden = {path.removeprefix("dags/") for path in paths if PARSED.fullmatch(path)}
-    if patterns := [re.sub(r"[\[\]*?\\#]", "?", f"/{file}") for file in sorted(project.hidden)]:
-        project.texts[f"dags/{IGNORE_FILE}"] = "\n".join([project.texts.get(f"dags/{IGNORE_FILE}", ""), *patterns, ""])
+    project.hide([path for path in project.names if path != target and not path.startswith(f"{target}/")])
 
 
 def _make_include_importable(project: Project) -> None:

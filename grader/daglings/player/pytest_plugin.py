@@ -21,7 +21,7 @@ def daglings_run(pytestconfig: pytest.Config) -> "Callable[..., Report]":
 
     def run(path: str | Path, **options: Any) -> "Report":
         __tracebackhide__ = True
-        play = Play(pytestconfig.rootpath / path, Options(**options))
+        play = Play.of_path(pytestconfig.rootpath / path, Options(**options))
         play.require_confinement()
         return play.report()
 

@@ -2,22 +2,20 @@
 
 import sqlite3
 from contextlib import closing, suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from daglings.checks.worlds import world_of
-from daglings.course.model import Exercise
+from daglings.checks.worlds import HISTORY_DAYS, SAMPLE_DAGS, sample_history, world_of
+from daglings.course.model import SETTINGS_FILE, Exercise
 from daglings.course.trees import RESERVED
 from daglings.documents import write_whole
-from daglings.runtime.scenario import METADATA, PastRun, Scenario
+from daglings.runtime.scenario import METADATA, Scenario
 from daglings.runtime.seed import seed
 from daglings.workspace.folder import Workspace
 from daglings.workspace.progress import read_progress
 
-HISTORY_DAYS = 90
-SAMPLE_DAGS = {"sample_sales": ("extract", "load"), "sample_billing": ("invoice",)}
 SAMPLE_FILE = f'''\
 """DAGs with {HISTORY_DAYS} days of made-up history, for the cleanup exercises to work on."""
 
@@ -28,7 +26,6 @@ for dag_id, task_ids in {SAMPLE_DAGS!r}.items():
     with DAG(dag_id, tags=["sample"], doc_md=__doc__):
         chain(*(EmptyOperator(task_id=task_id) for task_id in task_ids))
 '''
-SETTINGS_FILE = "airflow_local_settings.py"  # Never a DAG file. A learner's would judge every DAG here.
 LOCAL_SETTINGS = """\
 import sqlite3
 
@@ -52,7 +49,8 @@ def furnish(workspace: Workspace, home: Path, rest_login: dict[str, str]) -> dic
     write_whole(home / "dags" / "sample_history.py", SAMPLE_FILE.encode())
     write_whole(home / "config" / SETTINGS_FILE, LOCAL_SETTINGS.encode())
     variables: dict[str, str] = {}
-    for world in (Scenario(history=sample_history()), *(world_of(exercise, home) for exercise in exercises)):
+    history = sample_history(datetime.now(UTC))
+    for world in (Scenario(history=history), *(world_of(exercise, home) for exercise in exercises)):
         if world.rest_connection:
             world.connections = {**world.connections, world.rest_connection: rest_login}
         _add(world, home)
@@ -71,8 +69,8 @@ def link_work(workspace: Workspace, home: Path, first: str | None = None) -> lis
     wanted: dict[Path, Path] = {}
     clashes = []
     for exercise in sorted(exercises, key=lambda each: each.id != first):
-        is_for_airflow = exercise.is_tree or (exercise.suffix == ".py" and exercise.file != SETTINGS_FILE)
-        for name, path in workspace.files(exercise).items() if is_for_airflow else ():
+        # A learner's policy would judge every DAG here.
+        for name, path in workspace.files(exercise).items() if exercise.is_tree or exercise.makes_dags else ():
             with suppress(OSError):
                 if (used := wanted.setdefault(home / name, path)) != path and used.read_bytes() != path.read_bytes():
                     clashes.append(
@@ -116,12 +114,3 @@ def _add(world: Scenario, home: Path) -> None:
         },
     )
     seed(home / "airflow.db", home / "work", new_parts)
-
-
-def sample_history() -> list[PastRun]:
-    half_a_day_ago = datetime.now(UTC).replace(minute=0, second=0, microsecond=0) - timedelta(hours=12)
-    return [
-        PastRun(dag_id, half_a_day_ago - timedelta(days=age), dict.fromkeys(task_ids, "success"))
-        for dag_id, task_ids in SAMPLE_DAGS.items()
-        for age in reversed(range(HISTORY_DAYS))
-    ]

@@ -1,13 +1,15 @@
 """What a play showed, as plain data: the JSON of `daglings run`, and what its pytest fixture returns."""
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from datetime import datetime, timedelta
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from daglings.diagnosis.finding import Finding, Level, Place
-from daglings.diagnosis.output import task_output
+from daglings.diagnosis.output import printed, task_output
 from daglings.errors import DaglingsError
 from daglings.moments import span_text
 from daglings.runtime import outcome as played
@@ -30,6 +32,15 @@ class Attempt(Struct):
     output: list[str]
     rendered: dict[str, Any]
     error: str | None
+    printed: list[str]
+    """The part of `output` that the task's own code wrote."""
+
+
+class Printed(Struct):
+    """Output from outside any task."""
+
+    source: str
+    lines: list[str]
 
 
 class TaskInstance(Struct):
@@ -121,6 +132,12 @@ class Report(Struct):
     runs: list[Run]
     """Oldest first."""
     findings: list[Remark]
+    printed: list[Printed]
+
+    def settled(self) -> "Report":
+        """With `ok` worked out from the findings and the runs."""
+        has_errors = any(each.level == "error" for each in self.findings)
+        return replace(self, ok=not has_errors and all(run.state != "failed" for run in self.runs))
 
     def __repr__(self) -> str:
         """Short, since pytest prints it when an assertion fails."""
@@ -171,16 +188,31 @@ def report_on(
             )
         )  # fmt: skip
     remarks = [Remark(*(getattr(each, field) for field in Remark.__struct_fields__)) for each in findings]
-    ok = all(each.level != "error" for each in findings) and all(run.state != "failed" for run in runs)
     until = outcome.ended if outcome.limit and outcome.ended else scenario.now + span
-    return Report(SCHEMA, ok, path, scenario.now, span_text(span), until, list(dags.values()), runs, remarks)
+    said = printed_outside_tasks(outcome, names)
+    return Report(
+        SCHEMA, False, path, scenario.now, span_text(span), until, list(dags.values()), runs, remarks, said
+    ).settled()
+
+
+def printed_outside_tasks(outcome: Outcome, names: Mapping[str, str]) -> list[Printed]:
+    """The same output from the same source is told once."""
+    processes: list[tuple[str, played.Process | None]] = [
+        ("Loading the plugins", outcome.plugins),
+        *((f"Loading {names.get(f'dags/{file}', file)}", parse) for file, parse in outcome.parses.items()),
+        *((each.name or "A callback", each) for each in outcome.callbacks),
+        *((each.name or "A trigger", each) for each in outcome.triggers),
+        *((f"Running {name}", probe) for name, probe in outcome.probes.items()),
+    ]
+    outputs = ((source, "\n".join(printed(process)).rstrip()) for source, process in processes if process)
+    return [Printed(source, text.split("\n")) for source, text in dict.fromkeys(outputs) if text]
 
 
 def _attempt(attempt: played.Attempt) -> Attempt:
     error = f"{attempt.error.type}: {attempt.error.text}" if attempt.error else None
     return Attempt(
         attempt.try_number, attempt.state, attempt.started, attempt.ended, attempt.scripted, attempt.pool_slots,
-        task_output(attempt), attempt.rendered, error,
+        task_output(attempt), attempt.rendered, error, printed(attempt),
     )  # fmt: skip
 
 

@@ -5,10 +5,13 @@ from collections import defaultdict
 from datetime import datetime
 from typing import Any
 
-from daglings.moments import moment_text
+from daglings.moments import date_text, moment_text
 from daglings.views.report import Dag, Report, Run
 from daglings.views.scene_data import Bar, Node, gravest
 from daglings.views.timeline import Timeline
+
+FEW_RUNS = 3
+"""So many are all shown with their tasks."""
 
 
 def clock(moment: datetime | None) -> str:
@@ -67,16 +70,17 @@ def timeline(report: Report, dag: Dag, runs: list[Run]) -> Timeline | None:
 
 
 def filled(fields: dict[str, Any]) -> dict[str, str]:
-    """Those that hold something, as text."""
+    """Those that hold something, as text. A branch's note to the scheduler is left out."""
     return {
         name: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         for name, value in fields.items()
-        if value not in (None, "", [], {}, "()")
+        if value not in (None, "", [], {}, "()") and name != "skipmixin_key"
     }
 
 
 def _run_bar(report: Report, lane: str, run: Run) -> Bar:
-    return Bar(lane, *_span(report, run.started or report.at, run.ended), run.state)
+    date = date_text(run.logical_date) if run.logical_date else ""
+    return Bar(lane, *_span(report, run.started or report.at, run.ended), run.state, label=date)
 
 
 def _span(report: Report, started: datetime, ended: datetime | None) -> tuple[float, float]:

@@ -37,6 +37,23 @@ class Bar(Struct):
     state: str
     slots: int = 0
     scripted: bool = False
+    dag_id: str = ""
+    """Where the lanes of several DAGs stand together."""
+    label: str = ""
+    """The logical date."""
+
+
+class Graph(Struct):
+    dag_id: str
+    run_name: str
+    nodes: list[Node]
+
+
+class Log(Struct):
+    title: str
+    printed: str
+    """What the learner's own code wrote."""
+    whole: str
 
 
 class Ages(Struct):
@@ -51,8 +68,9 @@ class Ages(Struct):
 class Scene(Struct):
     """What one scenario looked like, for pictures."""
 
-    graphs: dict[str, list[Node]] = {}
-    logs: dict[str, str] = {}
+    graphs: list[Graph] = []
+    logs: list[Log] = []
+    logs_left_out: int = 0
     ages: Ages | None = None
     timeline: list[Bar] = []
     started: str = ""

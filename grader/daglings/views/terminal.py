@@ -32,14 +32,21 @@ def lines(report: Report, width: int, *, verbose: bool) -> Iterator[Line]:
         yield from _timeline(parts.overview(report), width)
     for dag in report.dags if in_detail else ():
         yield from _dag(report, dag, runs[dag.dag_id], width, verbose)
+    for each in report.printed:
+        yield Line("")
+        yield Line(each.source, "bold")
+        yield from _excerpt([f"│ {line}" for line in each.lines], "", verbose or not report.dags, indent=2)
     yield from _findings(report.findings, verbose)
+    if not report.dags and (report.ok or report.printed or report.path.endswith((".sh", ".cfg"))):
+        yield from [] if report.printed or report.findings else [Line("It ran, and printed nothing.")]
+        return
     yield Line("")
     summary = f"{count(len(report.dags), 'DAG')}, {count(len(report.runs), 'run')}"
     yield Line(
         f"{summary}: {report.tally}." if report.runs else f"{summary}.", "bold green" if report.ok else "bold red"
     )
     yield Line(f"Played from {parts.clock(report.at)} UTC. To repeat it: `{parts.repeat_options(report)}`", "dim")
-    if not verbose and len(report.runs) > 1:
+    if not verbose and len(report.runs) > parts.FEW_RUNS:
         yield Line("For every run's tasks and output, add `--verbose` or `--html FILE`.", "dim")
 
 
@@ -67,7 +74,7 @@ def _dag(report: Report, dag: Dag, runs: list[Run], width: int, verbose: bool) -
     if dag.next_ticks:
         yield Line(f"Next ticks (UTC): {', '.join(parts.clock(tick.run_after) for tick in dag.next_ticks)}", indent=2)
     yield from _timeline(parts.timeline(report, dag, runs), width)
-    for run in runs if verbose or not runs else [parts.telling_run(runs)]:
+    for run in runs if verbose or len(report.runs) <= parts.FEW_RUNS or not runs else [parts.telling_run(runs)]:
         yield Line("")
         yield Line(f"Tasks of {run.run_id}", "bold", 2)
         tasks = run.tasks if verbose else _chosen(run.tasks)
@@ -100,17 +107,17 @@ def _task(task: TaskInstance, verbose: bool) -> Iterator[Line]:
         yield from _excerpt(f"XCom {name} = {value}".splitlines(), "dim", verbose)
 
 
-def _excerpt(text: list[str], style: str, verbose: bool) -> Iterator[Line]:
+def _excerpt(text: list[str], style: str, verbose: bool, indent: int = 6) -> Iterator[Line]:
     if not verbose and len(text) > MOST_LINES:
         text = [*text[:2], f"… {len(text) - MOST_LINES + 1:,} more lines", *text[3 - MOST_LINES :]]
     for line in text:
-        yield Line(line if verbose or len(line) <= LONGEST_LINE else f"{line[:LONGEST_LINE]}…", style, 6)
+        yield Line(line if verbose or len(line) <= LONGEST_LINE else f"{line[:LONGEST_LINE]}…", style, indent)
 
 
 def _timeline(timeline: Timeline | None, width: int) -> Iterator[Line]:
     if not timeline:
         return
-    margin = min(max(map(len, timeline.lanes)), LONGEST_LANE)
+    margin = min(max(len(lane.name) for lane in timeline.lanes), LONGEST_LANE)
     columns = min(max(width - margin - 5, 30), 96)
     (_, first), (_, last) = timeline.labels(1)
     yield Line("")
@@ -123,7 +130,8 @@ def _timeline(timeline: Timeline | None, width: int) -> Iterator[Line]:
             row += sign
             if cell:
                 legend[f"{sign} {'stand-in: ' if cell[1] else ''}{cell[0]}"] = None
-        name = lane if len(lane) <= margin else f"{lane[: margin // 2 - 1]}…{lane[-(margin // 2) :]}"
+        name = lane.name
+        name = name if len(name) <= margin else f"{name[: margin // 2 - 1]}…{name[-(margin // 2) :]}"
         yield Line(f"{name:{margin}}  {row}", "timeline", 2)
     yield Line("   ".join(legend), "dim", margin + 4)
 

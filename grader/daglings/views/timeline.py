@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from itertools import accumulate, groupby
 from math import ceil
+from typing import NamedTuple
 
 from daglings.views.scene_data import Bar, gravest
 
@@ -23,14 +24,31 @@ class Shape:
     scripted: bool
     is_dense: bool
     """It stands for all the bars in its stretch, and has the gravest of their states."""
+    label: str = ""
+
+
+class Lane(NamedTuple):
+    dag_id: str
+    name: str
+
+
+@dataclass(frozen=True)
+class Row:
+    dag_id: str
+    lane: str
+    """Only the first row of a lane has its name."""
+    is_scripted: bool
+    shapes: list[Shape]
 
 
 class Timeline:
+    width = WIDTH
+
     def __init__(self, bars: list[Bar], started: str) -> None:
         self.bars = bars
-        self.lanes: dict[str, list[Bar]] = {}
+        self.lanes: dict[Lane, list[Bar]] = {}
         for bar in bars:
-            self.lanes.setdefault(bar.lane, []).append(bar)
+            self.lanes.setdefault(Lane(bar.dag_id, bar.lane), []).append(bar)
         self._started = datetime.fromisoformat(started).astimezone(UTC)
         self._first = min(bar.start for bar in bars)
         self._span = max(max(bar.end for bar in bars) - self._first, 4)
@@ -38,7 +56,11 @@ class Timeline:
     def x(self, seconds: float) -> float:
         return round((seconds - self._first) / self._span * WIDTH, 1)
 
-    def rows(self) -> list[tuple[str, list[Shape]]]:
+    def percent(self, x: float) -> str:
+        """A page stretches the picture to its own width, and leaves the text as it is."""
+        return f"{x / WIDTH:.2%}"
+
+    def rows(self) -> list[Row]:
         """A lane has as many rows as it has bars at once. Where they would not fit, it gets one dense row."""
         stacked = {lane: _stacked(bars) for lane, bars in self.lanes.items()}
         dense = {lane for lane, rows in stacked.items() if max(map(len, rows)) > MOST_BARS_IN_A_ROW}
@@ -50,10 +72,11 @@ class Timeline:
         drawn = []
         for lane, rows in stacked.items():
             shapes = [self._dense(lane)] if lane in dense else [list(map(self._shape, row)) for row in rows]
-            drawn += [("" if index else lane, row) for index, row in enumerate(shapes)]
+            is_scripted = all(bar.scripted for bar in self.lanes[lane])
+            drawn += [Row(lane.dag_id, "" if at else lane.name, is_scripted, row) for at, row in enumerate(shapes)]
         return drawn
 
-    def cells(self, lane: str, columns: int) -> list[Cell | None]:
+    def cells(self, lane: Lane, columns: int) -> list[Cell | None]:
         """The gravest state in each of so many equal stretches."""
         changes: dict[int, Counter[Cell]] = defaultdict(Counter)
         for bar in self.lanes[lane]:
@@ -91,9 +114,9 @@ class Timeline:
 
     def _shape(self, bar: Bar) -> Shape:
         width = max(round(self.x(bar.end) - self.x(bar.start), 1), MARK_WIDTH)
-        return Shape(self.x(bar.start), width, bar.state, bar.scripted, is_dense=False)
+        return Shape(self.x(bar.start), width, bar.state, bar.scripted, is_dense=False, label=bar.label)
 
-    def _dense(self, lane: str) -> list[Shape]:
+    def _dense(self, lane: Lane) -> list[Shape]:
         shapes, x = [], 0
         for cell, same in groupby(self.cells(lane, WIDTH // CELL_WIDTH)):
             width = len(list(same)) * CELL_WIDTH

@@ -14,10 +14,11 @@ from daglings.course.model import Exercise, Item, Quiz
 from daglings.documents import read_toml, write_whole
 from daglings.errors import DaglingsError
 from daglings.workspace.answering import blank_answers
-from daglings.workspace.folder import HOME_PAGE, MARKER, WORKSPACE_FORMAT, Settings, Workspace
+from daglings.workspace.cells import essence
+from daglings.workspace.folder import EDITION, HOME_PAGE, MARKER, WORKSPACE_FORMAT, Settings, Workspace
 from daglings.workspace.notebooks import home_page, notebook_for
+from daglings.workspace.versions import Versions
 
-EDITION = ".daglings/course"
 PYTEST_INI = """\
 # Makes plain `pytest` grade this workspace.
 [pytest]
@@ -84,6 +85,7 @@ def _notebook(workspace: Workspace, item: Item) -> bytes:
     if not isinstance(item, Exercise):
         return notebook_for(item)
     paths = filter(Path.is_file, workspace.files(item).values())
-    return notebook_for(
-        item, {path.relative_to(workspace.folder(item)).as_posix(): path.read_bytes() for path in paths}
-    )
+    files = {path.relative_to(workspace.folder(item)).as_posix(): path.read_bytes() for path in paths}
+    for place, content in files.items() - item.starter_files().items():
+        Versions(workspace).note(item, place, essence(content))
+    return notebook_for(item, files)

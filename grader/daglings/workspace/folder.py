@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from daglings.course.answers import ANSWERS_FILE
+from daglings.course.assignment import ASSIGNMENT_FILE, Assignment, read_assignment
 from daglings.course.loading import Course
 from daglings.course.model import Exercise, Item
 from daglings.course.work import Work, gather_around
@@ -18,6 +19,7 @@ MARKER = "daglings.toml"
 WORKSPACE_FORMAT = 1
 DEFAULT_FOLDER = Path("workspace")
 HOME_PAGE = "Home.ipynb"
+EDITION = ".daglings/course"
 
 
 class Settings(Struct, omit_defaults=True):
@@ -45,6 +47,17 @@ class Workspace:
         if not (root := locate()):
             raise DaglingsError("There is no workspace here. Go into yours, or make one with: daglings init workspace")
         return cls(root, course_folder)
+
+    def assignment(self) -> Assignment | None:
+        """The one that this workspace was made for."""
+        path = self.root / EDITION / ASSIGNMENT_FILE
+        return read_assignment(path, self.course) if path.parent.resolve() == self.course.folder else None
+
+    def exercise_here(self) -> Exercise | None:
+        """The one whose folder this process is in, as a notebook's kernel is."""
+        here, exercises = Path.cwd(), (self.root / "exercises").resolve()
+        item_id = here.relative_to(exercises).parts[0] if exercises in here.parents else ""
+        return self.course.exercise(item_id) if item_id in self.course.ids else None
 
     def folder(self, exercise: Exercise) -> Path:
         return self.root / "exercises" / exercise.id
@@ -92,8 +105,9 @@ class Workspace:
             path.unlink()
             return copy
 
-    def keep_copy(self, path: Path) -> Path:
-        content = path.read_bytes()
+    def keep_copy(self, path: Path, content: bytes | None = None) -> Path:
+        """Of the file, or of another version of it."""
+        content = path.read_bytes() if content is None else content
         ending = f"{hashlib.sha256(content).hexdigest()[:12]}{path.suffix}"
         folder = self.root / "backups" / self._backup_name(path)
         copy = next(folder.glob(f"*-{ending}"), folder / f"{datetime.now():%Y%m%d-%H%M%S}-{ending}")

@@ -13,6 +13,8 @@ from daglings.grading.result import ItemResult, Result
 from daglings.workspace.folder import Workspace
 from daglings.workspace.progress import Standing, changing_progress, read_progress, record
 
+Waiting = Callable[[], AbstractContextManager[object]]
+
 
 @dataclass(frozen=True)
 class Hints:
@@ -26,13 +28,35 @@ def check(
     items: list[Item],
     *,
     scenes: bool = False,
-    while_warming: Callable[[], AbstractContextManager[object]] = nullcontext,
+    while_warming: Waiting = nullcontext,
     on_result: Callable[[ItemResult], object] = lambda _: None,
 ) -> Result:
     works = list(map(workspace.work, items))
     result = grade(workspace.course, works, scenes=scenes, while_warming=while_warming, on_result=on_result)
-    record(workspace, result)
+    record(workspace, works, result)
     return result
+
+
+def chosen_item(workspace: Workspace, item_id: str | None, kind: str | None = None) -> Item:
+    """The one named, or else where the learner left off."""
+    course = workspace.course
+    if item_id:
+        return course.exercise(item_id) if kind == "exercise" else course.item(item_id)
+    if item := read_progress(workspace).next_item([item for item in course.items if kind in (None, item.kind)]):
+        return item
+    raise DaglingsError("Nothing is left to do. Name an exercise or quiz to go back to it.")
+
+
+def open_step(workspace: Workspace, item: Item, while_warming: Waiting = nullcontext) -> int | None:
+    """The first that the work does not pass as it is now. It is checked only if it has changed."""
+    work, standing = workspace.work(item), read_progress(workspace).of(item)
+    if standing.checked != work.digest:
+        if isinstance(item, Exercise) and not item.is_tree and work.content == item.starter_files()[item.file]:
+            return 1
+        if fault := check(workspace, [item], while_warming=while_warming).exercises[0].fault:
+            raise DaglingsError(fault.message)
+        standing = read_progress(workspace).of(item)
+    return standing.open_step(item)
 
 
 def hints(workspace: Workspace, item: Item, step: int, *, one_more: bool) -> Hints:
@@ -58,7 +82,7 @@ def model_solution(exercise: Exercise) -> dict[str, str]:
     return shown | {place: "(Removed.)\n" for place in starter if place not in solution}
 
 
-def reset(workspace: Workspace, item: Item) -> list[Path]:
+def reset(workspace: Workspace, item: Item, *, with_notebook: bool = True) -> list[Path]:
     """Returns the copies of what was replaced."""
     from daglings.workspace.answering import clear_answers
     from daglings.workspace.notebooks import notebook_for
@@ -73,7 +97,8 @@ def reset(workspace: Workspace, item: Item) -> list[Path]:
         # What lies behind a link may be another exercise's too.
         copies = [workspace.remove(path) for path in added if path.parent.resolve().is_relative_to(folder.resolve())]
         copies += [workspace.replace(path, content) for path, content in fresh.items()]
-        copies.append(workspace.replace(workspace.notebook(item), notebook_for(item, starter)))
+        if with_notebook:
+            copies.append(workspace.replace(workspace.notebook(item), notebook_for(item, starter)))
     with changing_progress(workspace) as progress:
         progress.items.pop(item.id, None)
     return [copy for copy in copies if copy]

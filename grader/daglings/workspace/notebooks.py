@@ -5,9 +5,9 @@ from urllib.parse import quote
 import nbformat
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
-from daglings.course.model import Exercise, Item
+from daglings.course.model import Example, Exercise, Item
 from daglings.course.trees import Tree
-from daglings.workspace.cells import first_line, fits_a_cell
+from daglings.workspace.cells import PLAY_MAGIC, cell_for, first_line, fits_a_cell
 
 LOAD = "%reload_ext daglings.notebook"
 KERNEL = {"name": "python3", "display_name": "Python 3 (ipykernel)", "language": "python"}
@@ -24,6 +24,22 @@ YOUR_CELLS = """\
 Each cell below is the whole of the file that its first line names. Press **Shift+Enter** in each cell that you change:
 that saves its file, and checks them all. For a new file, add a cell that starts with `{example}`.
 """
+TRY_IT = """\
+## Try things out
+
+The cell below plays your answer as last saved, and grades nothing. You can also change and run any example above, or
+start a new cell with `%%play` to run code of your own.
+"""
+TRY_OPTIONS = {
+    ".py": """
+| Add | To choose |
+|---|---|
+| `--at 2025-12-31T23:00 --for 3d` | The date, and for how long |
+| `--conf '{"key": 1}'`, `--var KEY=VALUE` | The input |
+| `--fail TASK`, `--fail TASK=2`, `--slow TASK=10m` | A task that fails, fails twice, or is slow |
+""",
+    ".sh": "\nAdd `--at 2025-12-31` for a date, `--env NAME=VALUE` for a variable, or `--arg WORD` for an argument.\n",
+}
 DATA = "\nThe exercise comes with {links}. The checks use their own copy, so changing yours changes nothing.\n"
 
 
@@ -31,7 +47,7 @@ def notebook_for(item: Item, files: Tree | None = None) -> bytes:
     """`files` go by their place in the exercise's folder."""
     if isinstance(item, Exercise):
         texts = {
-            place: content.decode("utf-8-sig", errors="replace")
+            place: content
             for place, content in ({item.file: b""} | (files or {})).items()
             if place == item.file or fits_a_cell(place, content)
         }
@@ -41,14 +57,22 @@ def notebook_for(item: Item, files: Tree | None = None) -> bytes:
         return _notebook(
             ("markdown", HOME_LINK.format("../../")),
             ("code", LOAD),
-            *(("markdown", part) for part in item.lesson()),
+            *(_lesson_cell(item, passage) for passage in item.passages()),
             ("markdown", heading.format(file=item.file) + (DATA.format(links=links) if links else "")),
-            *(("code", f"{first_line(item, place)}\n{text.rstrip()}\n") for place, text in texts.items()),
+            *(("code", cell_for(item, place, content)) for place, content in texts.items()),
+            ("markdown", TRY_IT + TRY_OPTIONS.get(item.suffix, "")),
+            ("code", f"%play {item.id}"),
         )
     return _notebook(
         ("markdown", f"{HOME_LINK.format('../')}\n\n# {item.title}\n\n{item.intro}"),
         ("code", f"{LOAD}\n%quiz {item.id}"),
     )
+
+
+def _lesson_cell(exercise: Exercise, passage: str | Example) -> tuple[str, str]:
+    if isinstance(passage, str):
+        return "markdown", passage
+    return "code", f"{PLAY_MAGIC} {exercise.id} {passage.arguments}".strip() + f"\n{passage.code.rstrip()}"
 
 
 def home_page() -> bytes:

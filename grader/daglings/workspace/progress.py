@@ -7,7 +7,8 @@ from pathlib import Path
 from msgspec import Struct
 
 from daglings.checks.verdicts import Status
-from daglings.course.model import Item
+from daglings.course.model import Item, Quiz
+from daglings.course.work import Work
 from daglings.documents import read_json, write_json
 from daglings.errors import DamagedFile
 from daglings.grading.result import Result
@@ -21,15 +22,17 @@ class Standing(Struct):
     statuses: list[Status] = []
     hints: dict[int, int] = {}
     """How many have been shown, by step."""
+    checked: str = ""
+    """A digest of the work that the statuses are for."""
 
     def open_step(self, item: Item) -> int | None:
+        """A graded quiz's question is done when its answer is recorded, since nothing here can score it."""
         statuses = dict(enumerate(self.statuses, 1))
-        return next((number for number in range(1, len(item.steps) + 1) if statuses.get(number) != "passed"), None)
+        done = "blocked" if isinstance(item, Quiz) and item.is_sealed else "passed"
+        return next((number for number in range(1, len(item.steps) + 1) if statuses.get(number) != done), None)
 
     def is_done(self, item: Item) -> bool:
-        """A graded quiz is done when every answer is recorded, since nothing here can score it."""
-        recorded = item.kind == "quiz" and self.statuses == ["blocked"] * len(item.steps)
-        return recorded or self.open_step(item) is None
+        return self.open_step(item) is None
 
 
 class Progress(Struct):
@@ -65,12 +68,13 @@ def changing_progress(workspace: Workspace) -> Iterator[Progress]:
         write_json(_path(workspace), progress)
 
 
-def record(workspace: Workspace, result: Result) -> None:
+def record(workspace: Workspace, works: list[Work], result: Result) -> None:
     with changing_progress(workspace) as progress:
-        for item in result.exercises:
+        for work, item in zip(works, result.exercises, strict=True):
             if not item.fault:
                 standing = progress.items.setdefault(item.id, Standing())
                 standing.score, standing.statuses = item.score, [step.status for step in item.steps]
+                standing.checked = work.digest
         if len(result.exercises) == 1:
             progress.latest = result.exercises[0].id
 

@@ -49,4 +49,8 @@ def pytest_runtest_protocol() -> Generator[None, object, object]:
 def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter, config: pytest.Config) -> None:
     if not (config.option.keyword or config.option.collectonly or config.option.maxfail):
         result = config.stash[GRADING].result()
-        terminalreporter.write_line(f"daglings: {result.score} of {result.max_score} points")
+        for remark in (remark for item in result.exercises for remark in item.remarks):
+            terminalreporter.write_line(remark)
+        for quiz in (item for item in result.exercises if item.answered is not None):
+            terminalreporter.write_line(f"{quiz.id}: {quiz.answered} of {len(quiz.steps)} answered")
+        terminalreporter.write_line(f"daglings: {result.scored.score} of {result.scored.max_score} points")

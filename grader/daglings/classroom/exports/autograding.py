@@ -75,10 +75,10 @@ def autograde(course: Course, submission: Path, *, as_nobody: bool = False) -> A
     notes = list(dict.fromkeys(note for each in found.values() for note in (*each.doubts, *each.notes)))
     for item in (item for item in items if item.id in by_id):
         result = by_id[item.id]
-        if isinstance(item, Quiz) and not item.questions[0].key:
-            answered = sum(step.status == "blocked" for step in result.steps)
+        if isinstance(item, Quiz) and item.is_sealed:
             notes.append(
-                f"{item.id}: {answered} of {len(result.steps)} answers are recorded. Your instructor scores them."
+                f"{item.id}: {result.answered} of {len(result.steps)} answers are recorded. "
+                "Your instructor scores them."
             )
             continue
         for step in result.steps:

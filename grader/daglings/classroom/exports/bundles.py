@@ -18,8 +18,8 @@ from daglings.documents import add_to_zip, write_whole
 from daglings.errors import DaglingsError
 from daglings.isolation.service import PACKAGE
 from daglings.ownership import LIST_FILE, OwnFiles, digest_of
-from daglings.workspace.creating import EDITION, create_for
-from daglings.workspace.folder import MARKER
+from daglings.workspace.creating import create_for
+from daglings.workspace.folder import EDITION, MARKER
 
 TEMPLATES = Path(__file__).with_name("templates")
 GITHUB_GRADER = ".daglings/grader"

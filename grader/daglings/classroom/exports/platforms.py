@@ -22,7 +22,7 @@ def github(course: Course, submission: Path) -> int:
     passed = all(line.passed for line in graded.lines)
     tests = [
         {"name": line.name, "status": "pass" if line.passed else "fail", "score": number(line.score), "line_no": 0}
-        | ({} if line.passed else {"message": line.step.message})
+        | ({"message": line.step.message} if not line.passed or line.step.message in line.item.remarks else {})
         for line in graded.lines
     ]
     tests += [
@@ -136,7 +136,8 @@ def _markdown(graded: Autograded) -> str:
             f"- {MARKS[line.step.status]} {line.step.title}: {number(line.score)}/{number(line.max_score)}"
             for line in lines
         )
-        parts += [f"### {item.title}", "\n".join(rows), *([_fenced(first_open.message)] if first_open else [])]
+        messages = [*item.remarks, *([first_open.message] if first_open else [])]
+        parts += [f"### {item.title}", "\n".join(rows), *map(_fenced, messages)]
     return "\n\n".join([*parts, *map(_fenced, graded.notes)]) + "\n"
 
 

@@ -11,7 +11,9 @@ _html = _templates.filters["markdown"]
 
 
 def gift(quiz: Quiz) -> str:
-    return "\n\n".join([f"$CATEGORY: daglings/{quiz.id}", *map(_gift_question, quiz.questions)]) + "\n"
+    return (
+        "\n\n".join([f"$CATEGORY: daglings/{quiz.id}", *(_gift_question(quiz, each) for each in quiz.questions)]) + "\n"
+    )
 
 
 def qti(quiz: Quiz) -> dict[str, bytes]:
@@ -19,7 +21,7 @@ def qti(quiz: Quiz) -> dict[str, bytes]:
     return {
         "imsmanifest.xml": _templates.get_template("qti-manifest.xml").render(name=name).encode(),
         f"{name}/{name}.xml": _templates.get_template("qti-quiz.xml")
-        .render(name=name, quiz=quiz, identifier=_identifier)
+        .render(name=name, quiz=quiz, identifier=_identifier, asked=_asked)
         .encode(),
     }
 
@@ -33,9 +35,15 @@ def _identifier(*parts: str) -> str:
     )
 
 
-def _gift_question(question: Question) -> str:
+def _asked(quiz: Quiz, question: Question) -> str:
+    """HTML. A bank's questions are used one by one, so each carries what the introduction teaches."""
+    background = f"<details><summary>Background</summary>{_html(quiz.intro)}</details>" if quiz.intro else ""
+    return f"{_html(question.text)}".strip() + background
+
+
+def _gift_question(quiz: Quiz, question: Question) -> str:
     answers = [f"  {_gift_mark(question, option)}{_gift_answer(option)}" for option in question.options]
-    opening = f"::{_escaped(question.title)}::[html]{_gift_text(question.text)} {{"
+    opening = f"::{_escaped(question.title)}::[html]{_escaped(_asked(quiz, question))} {{"
     return "\n".join([opening, *answers, f"  ####{_gift_text(question.explanation)}", "}"])
 
 

@@ -77,6 +77,10 @@ class Finder:
     def vocabularies(self) -> dict[str, set[str]]:
         return {each.id: set(NAME.findall("\n".join([each.starter(), *each.lesson()]))) for each in self.exercises}
 
+    @cached_property
+    def examples(self) -> set[str]:
+        return {example.code.strip() for each in self.exercises for example in each.examples()}
+
     def find(self, entries: Iterable[Entry]) -> dict[str, Finding]:
         search = _Search(self, Files(entries))
         findings = {item.id: search.for_item(item) for item in self.items}
@@ -311,7 +315,8 @@ class _Search:
                     others = {place: f"{latest.rstrip()}\n".encode() for place, (latest, *_) in cells.items()}
                     for cell in (_cell_of(notebook, text) for text in mains):
                         self._cells[exercise.id].append(self._trees.around_cell(exercise, cell, others))
-                if "airflow" in (code := "\n\n".join(plain_cells(notebook.content))) and not is_for_another:
+                code = "\n\n".join(plain_cells(notebook.content, self._finder.examples))
+                if "airflow" in code and not is_for_another:
                     self._loose_cells.append(_cell_of(notebook, code))
             except DaglingsError as error:
                 if not is_for_another:

@@ -13,7 +13,7 @@
           {{ field("points_possible", question.points) }}
         </qtimetadata></itemmetadata>
         <presentation>
-          {{ material(question.text) }}
+          <material><mattext texttype="text/html">{{ asked(quiz, question) | forceescape }}</mattext></material>
           <response_lid ident="response1" rcardinality="{{ 'Multiple' if question.multiple else 'Single' }}"><render_choice>
             {% for letter, option in question.lettered.items() %}
             <response_label ident="{{ item }}-{{ letter }}">{{ material(option.text) }}</response_label>
