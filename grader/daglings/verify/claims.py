@@ -1,6 +1,5 @@
 """What must hold for a course to be sound. Each claim does its own work, and says what is wrong."""
 
-import re
 import subprocess
 import sys
 import tempfile
@@ -9,24 +8,19 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-import msgspec
-
-from daglings.checks.submission import Submission
 from daglings.checks.worlds import world_of
 from daglings.course.assignment import Assignment
 from daglings.course.editions import write_for_students
 from daglings.course.loading import Course
-from daglings.course.model import STEP_HEADING, Exercise, Item, Quiz
+from daglings.course.model import STEP_HEADING, Example, Exercise, Item, Quiz
 from daglings.course.samples import read_samples
 from daglings.course.trees import MOST_BYTES, RESERVED, Tree, may_be_work
 from daglings.course.work import Work
 from daglings.errors import DaglingsError
-from daglings.grading.client import grade
 from daglings.isolation.limits import MEGABYTE
 from daglings.ownership import OwnFiles
-
-EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
-DAG_FILE_WORDS = "\n# Airflow imports only files that mention a DAG.\n"
+from daglings.player.experiments import Experiment
+from daglings.verify.grading import Grader
 
 
 @dataclass(frozen=True)
@@ -34,6 +28,8 @@ class Claim:
     subject: str
     name: str
     test: Callable[[], str | None]
+    kind: str = ""
+    """What the summary counts it as."""
 
     def problem(self) -> str | None:
         try:
@@ -42,27 +38,38 @@ class Claim:
             return str(error)
 
 
+def layout_claim(item: Item) -> Claim:
+    return Claim(item.id, "layout", partial(_quiz_layout, item) if isinstance(item, Quiz) else partial(_layout, item))
+
+
 def claims_about(course: Course, item: Item) -> Iterator[Claim]:
-    layout = Claim(item.id, "layout", partial(_quiz_layout, item) if isinstance(item, Quiz) else partial(_layout, item))
-    yield layout
-    if isinstance(item, Quiz) or layout.problem():
+    """Those that no seed changes."""
+    yield (layout := layout_claim(item))
+    if isinstance(item, Exercise) and not layout.problem():
+        yield Claim(item.id, "as students get it", partial(_in_an_edition, course, item))
+        for number, example in enumerate(item.examples(), 1):
+            yield Claim(item.id, f"example {number}", partial(_example, course, item, example))
+
+
+def answer_claims(grader: Grader) -> Iterator[Claim]:
+    """The starter, each step's solution and each sample get their verdicts."""
+    exercise = grader.exercise
+    if layout_claim(exercise).problem():
         return
 
-    def verdict(name: str, tree: Callable[[], Tree], *expected: object) -> Claim:
-        return Claim(item.id, name, lambda: _verdict(course, item, tree(), *expected))  # type: ignore[arg-type]
+    def claim(name: str, tree: Callable[[], Tree], judge: Callable[..., str | None], *expected: object) -> Claim:
+        return Claim(exercise.id, name, lambda: judge(tree(), *expected))
 
-    last = len(item.steps)
-    yield verdict("starter", item.starter_files, 1)
-    for number in range(1, last + 1):
-        yield verdict(f"step{number}", partial(item.solution_files, number), number + 1 if number < last else None)
-    yield Claim(item.id, "as students get it", partial(_in_an_edition, course, item))
-    samples = read_samples(item)
+    last = len(exercise.steps)
+    yield claim("starter", exercise.starter_files, grader.fails, 1)
+    for number in range(1, last):
+        yield claim(f"step{number}", partial(exercise.solution_files, number), grader.fails, number + 1)
+    yield claim(f"step{last}", exercise.solution_files, grader.passes)
+    samples = read_samples(exercise)
     for right in samples.right:
-        yield verdict(right.name, partial(right.tree, item), None)
+        yield claim(right.name, partial(right.tree, exercise), grader.passes, right.remark)
     for wrong in samples.wrong:
-        yield verdict(wrong.name, partial(wrong.tree, item), wrong.step, wrong.message, wrong.score)
-    for number, code in enumerate(EXAMPLE.findall("\n".join(item.lesson())), 1):
-        yield Claim(item.id, f"example {number}", partial(_example, item, code))
+        yield claim(wrong.name, partial(wrong.tree, exercise), grader.fails, wrong.step, wrong.message, wrong.score)
 
 
 def proofs_claim(course: Course, quizzes: list[Quiz]) -> Iterator[Claim]:
@@ -82,7 +89,7 @@ def _layout(exercise: Exercise) -> str | None:
         return f"lesson.md needs the headings `## Step 1` to `## Step {numbers[-1]}`, in order."
     if not all(step.hints for step in exercise.steps):
         return "Every step needs a hint."
-    world_of(exercise)
+    world_of(exercise, to_play=True)
     read_samples(exercise)
     return _misplaced_file(exercise)
 
@@ -116,42 +123,21 @@ def _quiz_layout(quiz: Quiz) -> str | None:
     return None
 
 
-def _verdict(
-    course: Course,
-    exercise: Exercise,
-    tree: Tree,
-    step: int | None,
-    message: str = "",
-    score: int | None = None,
-) -> str | None:
-    result = grade(course, [Work.of_tree(course, exercise, tree)], side_by_side=False).exercises[0]
-    found = next((each for each in result.steps if each.status == "error"), result.first_open)
-    got = f"step {found.number} is {found.status}:\n{found.message}" if found else "every step passed."
-    if (found.number if found else None) != step or (found and found.status == "error"):
-        return f"Expected {f'step {step} to fail first' if step else 'every step to pass'}, but {got}"
-    if found and not re.search(message, found.message, re.IGNORECASE | re.DOTALL):
-        return f"Expected a message that matches {message!r}, but {got}"
-    if score not in (None, result.score):
-        return f"Expected {score} points, but it earns {result.score}."
-    return None
-
-
 def _in_an_edition(course: Course, exercise: Exercise) -> str | None:
     """The checks need no file that an export leaves behind."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         write_for_students(folder, course, Assignment(items={exercise.id: 1}), OwnFiles(folder))
-        problem = _verdict(Course(folder), exercise, exercise.solution_files(), None)
+        problem = Grader(Course(folder), exercise).passes(exercise.solution_files())
     return problem and f"Exports carry only an exercise's own folder, without its hidden files. {problem}"
 
 
-def _example(exercise: Exercise, code: str) -> None:
-    """It loads, and each of its DAGs succeeds in a run at midnight."""
-    as_exercise = msgspec.structs.replace(exercise, file="example.py")
-    submission = Submission(as_exercise, Work(exercise.id, "the example", (code + DAG_FILE_WORDS).encode()))
-    trial = submission.play(msgspec.structs.replace(world_of(exercise), latest_midnight=True))
-    if any(dag.file == "example.py" for dag in trial.finished().dags.values()):
-        trial.all_succeeded()
+def _example(course: Course, exercise: Exercise, example: Example) -> str | None:
+    """It plays as in a new notebook, beside the starter. Only a task that it asks to fail may do so."""
+    starter = Work.of_tree(course, exercise, exercise.starter_files())
+    found = Experiment.of_example(exercise, example, starter).report().findings
+    errors = [each.message for each in found if each.level == "error" and each.kind != "failed-on-request"]
+    return "\n\n".join(errors) or None
 
 
 def _proofs(files: list[str]) -> str | None:

@@ -14,12 +14,12 @@ from typing import Any
 from msgspec.structs import replace
 
 from daglings.checks.submission import Submission
-from daglings.checks.worlds import world_of
+from daglings.checks.worlds import sample_history, world_of
 from daglings.course.loading import Course
 from daglings.course.model import Exercise, Item
 from daglings.course.work import Work
 from daglings.playground.running import Playground, playground
-from daglings.playground.setup import link_work, sample_history
+from daglings.playground.setup import link_work
 from daglings.runtime.client import Playing
 from daglings.runtime.outcome import Dag
 from daglings.runtime.scenario import Query, Scenario, Trigger
@@ -53,7 +53,7 @@ def live_claims(course: Course, items: list[Item]) -> Iterator[list[Claim]]:
 def _world(course: Course, exercise: Exercise) -> Scenario:
     work = Work.of_tree(course, exercise, exercise.solution_files())
     world, _ = Submission(exercise, work).placed_in(world_of(exercise))
-    return replace(world, now=datetime.now(UTC), history=world.history or sample_history())
+    return replace(world, now=(now := datetime.now(UTC)), history=world.history or sample_history(now))
 
 
 def _difference(real: Playground, workspace: Workspace, exercise: Exercise, dags: dict[str, Dag]) -> str | None:

@@ -8,6 +8,7 @@ import nbformat
 
 from daglings.course.loading import Course
 from daglings.course.model import Item
+from daglings.workspace.cells import PLAY_MAGIC
 from daglings.workspace.creating import create
 from daglings.workspace.folder import HOME_PAGE
 
@@ -24,7 +25,8 @@ def notebooks_problem(course: Course, items: list[Item]) -> str | None:
         workspace, _ = create(Path(folder), course.folder)
         paths = [workspace.root / HOME_PAGE, *map(workspace.notebook, items)]
         notebook, *others = (nbformat.read(path, as_version=4) for path in paths)
-        notebook.cells += [cell for other in others for cell in other.cells]  # One kernel serves them all.
+        # One kernel serves them all. Each example has a claim of its own.
+        notebook.cells += [cell for other in others for cell in other.cells if not cell.source.startswith(PLAY_MAGIC)]
         try:
             quiet = ["--IPKernelApp.log_level=ERROR", "--HistoryManager.enabled=False"]
             NotebookClient(notebook, resources={"metadata": {"path": folder}}, extra_arguments=quiet).execute()

@@ -1,0 +1,1 @@
+"""Damages and rewrites a model solution, to find the gaps in its checks."""
