@@ -1,10 +1,11 @@
 import pytest
 
-from daglings.checks.authoring import Blocked, Config, count, shown
+from daglings.checks.authoring import Blocked, Config, count, seen, shown
 
 POOLS, BURST, BUDGET, STEADY, QUIET_BUDGET, IDLE_SECONDS, ENDLESS = 12, 16, 216, 8, 120, 600, 120
 SIZE, OVERFLOW = "database.sql_alchemy_pool_size", "database.sql_alchemy_max_overflow"
 RECYCLE, ENABLED = "database.sql_alchemy_pool_recycle", "database.sql_alchemy_pool_enabled"
+PRE_PING, ENGINE_ARGS = "database.sql_alchemy_pool_pre_ping", "database.sql_alchemy_engine_args"
 
 LOAD = f"""
 import time
@@ -41,9 +42,9 @@ result = dict(most=lend(engine, {ENDLESS}), kept=len(live))
 engine.dispose()
 
 engine, opened, live = new_pool()
-for second in range(60):
+for half_second in range(120):
     lend(engine, {STEADY})
-    time.sleep(1)
+    time.sleep(0.5)
 result.update(opened=len(opened), night=survives_a_cut_after({IDLE_SECONDS}), failover=survives_a_cut_after(1))
 
 print("One pool lends at most {{most}} connections at once, and keeps {{kept}} afterwards.".format(**result))
@@ -54,12 +55,21 @@ print("Survives a quiet night: {{night}}. Survives a failover: {{failover}}.".fo
 
 @pytest.fixture(scope="module")
 def config(submission):
-    return Config(submission, [SIZE, OVERFLOW, RECYCLE, ENABLED], LOAD)
+    return Config(submission, [SIZE, OVERFLOW, RECYCLE, ENABLED, PRE_PING], LOAD)
 
 
 @pytest.fixture(scope="module")
 def pool(config):
     return config.measured()
+
+
+def unread(config, *options):
+    """A sentence about a line that was meant to set one of these, and does not."""
+    for option in options:
+        argument = option.removeprefix("database.sql_alchemy_")
+        if argument in config.reading.written.get(ENGINE_ARGS, ""):
+            return f" Airflow overwrites the `{argument}` in your {shown(ENGINE_ARGS)} with {shown(option)}."
+    return config.ignored_for(*options)
 
 
 @pytest.mark.step(1)
@@ -68,15 +78,19 @@ def test_fits_the_budget(config, pool):
         f"With {shown(ENABLED)} off there is no pool, and so no limit: Airflow opens a connection for every query. "
         "Remove that line."
     )
-    assert config[SIZE] > 0 and config[OVERFLOW] >= 0, (
-        f"A size of {config[SIZE]} with an overflow of {config[OVERFLOW]} will not do: a size of 0 and an overflow "
-        "of -1 each mean no limit at all. Use a size from 1, and an overflow from 0."
+    assert config[SIZE] > 0, (
+        f"With a size of {config[SIZE]}, a pool keeps any number of connections, but the server allows {BUDGET}. "
+        "Use a size from 1."
+    )
+    assert config[OVERFLOW] >= 0, (
+        f"An overflow of {config[OVERFLOW]} means no limit at all, but the server allows {BUDGET} connections. "
+        "Use an overflow from 0."
     )
     most = pool["most"] if pool["most"] < ENDLESS else config[SIZE] + config[OVERFLOW]
     assert most * POOLS <= BUDGET, (
         f"One pool opens up to {most} connections ({config[SIZE]} + {config[OVERFLOW]}), so the {POOLS} pools of your "
-        f"6 processes can open {most * POOLS}. The server allows {BUDGET}. Lower the sum of size and overflow."
-        + config.ignored_for(SIZE, OVERFLOW)
+        f"6 processes can open {most * POOLS}. The server allows {BUDGET}."
+        + (unread(config, SIZE, OVERFLOW) or " Lower the sum of size and overflow.")
     )
 
 
@@ -84,8 +98,8 @@ def test_fits_the_budget(config, pool):
 def test_serves_the_burst(config, pool):
     assert pool["most"] >= BURST, (
         f"The burst needs {BURST} connections at once, but the pool lent {pool['most']} "
-        f"({config[SIZE]} + {config[OVERFLOW]}), and the rest had to wait. Raise the sum of size and overflow."
-        + config.ignored_for(SIZE, OVERFLOW)
+        f"({config[SIZE]} + {config[OVERFLOW]}), and the rest had to wait."
+        + (unread(config, SIZE, OVERFLOW) or " Raise the sum of size and overflow.")
     )
 
 
@@ -97,23 +111,28 @@ def require_a_pool(config):
 @pytest.mark.step(2)
 def test_steady_load_reuses_connections(config, pool):
     require_a_pool(config)
-    assert pool["most"] >= STEADY, (
-        f"The steady load needs {STEADY} connections at once, but the pool lends only {pool['most']}. Raise its size."
-    )
+    if pool["most"] < STEADY:
+        raise Blocked(f"This cannot be judged until the pool can lend {STEADY} connections at once (step 1).")
     assert pool["opened"] <= STEADY, (
-        f"Expected a minute of steady load to open {STEADY} connections, but it opened {pool['opened']}. "
-        + (
-            f"The pool keeps {count(config[SIZE], 'connection')}, and closes the others after each use. "
-            "Move some of the overflow into the size."
-            if config[SIZE] < STEADY
-            else f"Each is replaced once it is {count(config[RECYCLE], 'second')} old. Recycle them less often."
+        f"Expected a minute of steady load to open {STEADY} connections, but it opened {pool['opened']}."
+        + seen(
+            (
+                config[SIZE] < STEADY,
+                f"The pool keeps {count(config[SIZE], 'connection')}, and closes the others after each use."
+                + (unread(config, SIZE) or " Move some of the overflow into the size."),
+            ),
+            (
+                0 <= config[RECYCLE] < 60,
+                f"Each is replaced once it is {count(config[RECYCLE], 'second')} old. Recycle them less often.",
+            ),
         )
-        + config.ignored_for(SIZE)
     )
 
 
 @pytest.mark.step(2)
 def test_gives_connections_back(config, pool):
+    if config[SIZE] * POOLS > BUDGET:
+        raise Blocked("This cannot be judged until the size fits the server's limit (step 1).")
     kept = pool["kept"] if pool["kept"] < ENDLESS else config[SIZE]
     assert kept * POOLS <= QUIET_BUDGET, (
         f"After the burst one pool keeps {kept} connections open, so {POOLS} pools keep "
@@ -126,13 +145,17 @@ def test_survives_a_quiet_night(config, pool):
     require_a_pool(config)
     assert pool["night"], (
         f"The server closed a connection after {IDLE_SECONDS} idle seconds. The pool lent it anyway, and the query "
-        f"failed. {shown(RECYCLE)} is {config[RECYCLE]}, so it was not replaced in time, and nothing tested it."
+        f"failed. {shown(RECYCLE)} is {config[RECYCLE]}, so it was not replaced in time, and with "
+        f"{shown(PRE_PING)} off, nothing tested it.{unread(config, PRE_PING, RECYCLE)}"
     )
 
 
 @pytest.mark.step(3)
-def test_survives_a_failover(pool):
+def test_survives_a_failover(config, pool, remark):
     assert pool["failover"], (
         "A failover cut a connection that was 1 second old. The pool lent it anyway, and the query failed. "
         "Recycling goes by age, and cannot foresee that. Have the pool test each connection before it lends it."
+        + unread(config, PRE_PING)
     )
+    if ignored := list(map(shown, config.reading.ignored))[:4]:
+        remark(f"The pool works, but Airflow never reads {', '.join(ignored)}. Such a line misleads the next reader.")

@@ -3,6 +3,10 @@
 set -euo pipefail
 
 retention_days="${RETENTION_DAYS:-30}"
+if ! [ "$retention_days" -gt 0 ]; then
+    echo "RETENTION_DAYS must be a whole number above 0" >&2
+    exit 2
+fi
 cutoff=$(date -u -d "$retention_days days ago" -Iseconds)
 
 airflow db clean \
@@ -10,3 +14,8 @@ airflow db clean \
     --skip-archive \
     --yes \
     "$@"
+
+# Earlier cleanups may have left archives.
+if [[ " $* " != *" --dry-run "* ]]; then
+    airflow db drop-archived --yes
+fi

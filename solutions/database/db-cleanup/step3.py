@@ -18,9 +18,10 @@ db_cleanup_dag = DAG(
 
 def cleanup_old_task_instances():
     cutoff = datetime.now(timezone.utc) - timedelta(days=retention_days)
+    statement = delete(TaskInstance).where(TaskInstance.end_date < cutoff)
     engine = BaseHook.get_hook("airflow_db").get_sqlalchemy_engine()
     with Session(engine) as session:
-        session.execute(delete(TaskInstance).where(TaskInstance.end_date < cutoff))
+        session.execute(statement.execution_options(include_all_attempts=True))
         session.commit()
 
 

@@ -17,7 +17,7 @@ def db_cleanup_dag():
 
         too_old = TaskInstance.start_date < pendulum.instance(logical_date).subtract(days=days)
         with sessionmaker(SqliteHook("airflow_db").get_sqlalchemy_engine()).begin() as session:
-            deleted = session.query(TaskInstance).filter(too_old).delete()
+            deleted = session.query(TaskInstance).execution_options(include_all_attempts=True).filter(too_old).delete()
         log.info("Deleted %d old task instances", deleted)
         return deleted
 

@@ -22,7 +22,7 @@ def list_runs(session, host, filters):
     return response.json()["dag_runs"]
 
 
-with DAG(dag_id="rest_cleanup", start_date=datetime(2024, 1, 1), schedule="@daily"):
+with DAG(dag_id="rest_cleanup", start_date=datetime(2024, 1, 1), schedule="@daily", max_active_runs=1):
 
     @task
     def delete_old_runs():

@@ -22,7 +22,14 @@ def list_runs(session, host, filters):
     return response.json()["dag_runs"]
 
 
-with DAG(dag_id="rest_cleanup", start_date=datetime(2024, 1, 1), schedule="@daily"):
+def newest_scheduled_run(session, host, dag_id):
+    params = {"run_type": "scheduled", "order_by": "-run_after", "limit": 1}
+    response = session.get(f"{host}/api/v2/dags/{dag_id}/dagRuns", params=params, timeout=30)
+    response.raise_for_status()
+    return next((run["dag_run_id"] for run in response.json()["dag_runs"]), None)
+
+
+with DAG(dag_id="rest_cleanup", start_date=datetime(2024, 1, 1), schedule="@daily", max_active_runs=1):
 
     @task
     def delete_old_runs():
@@ -31,6 +38,10 @@ with DAG(dag_id="rest_cleanup", start_date=datetime(2024, 1, 1), schedule="@dail
         cutoff = datetime.now(timezone.utc) - timedelta(days=RETENTION_DAYS)
         filters = {"run_after_lt": cutoff.isoformat(), "state": ["success", "failed"]}
         runs = list_runs(session, api.host, filters)
+        # The scheduler carries on from each DAG's newest scheduled run.
+        dag_ids = {run["dag_id"] for run in runs}
+        newest = {dag_id: newest_scheduled_run(session, api.host, dag_id) for dag_id in sorted(dag_ids)}
+        runs = [run for run in runs if run["dag_run_id"] != newest[run["dag_id"]]]
         for run in runs:
             run_id = quote(run["dag_run_id"], safe="")
             url = f"{api.host}/api/v2/dags/{run['dag_id']}/dagRuns/{run_id}"

@@ -10,6 +10,8 @@ with DAG("safe_cleanup", start_date=datetime(2024, 1, 1), schedule="@daily"):
     @task
     def purge_history():
         days = int(Variable.get("history_retention_days", default=28))
+        if days < 1:
+            raise ValueError(f"history_retention_days is {days}, but must be at least 1")
         cutoff = datetime.now(timezone.utc) - timedelta(days=days)
         # The scheduler carries on from each DAG's newest scheduled run.
         newest = select(func.max(DagRun.id)).filter_by(run_type="scheduled").group_by(DagRun.dag_id)

@@ -24,7 +24,11 @@ with DAG(
     @task
     def purge_history(params):
         days = int(Variable.get("history_retention_days", default=28))
+        if days < 1:
+            raise ValueError(f"history_retention_days is {days}, but must be at least 1")
         batch_size = int(Variable.get("history_batch_size", default=1000))
+        if batch_size < 1:
+            raise ValueError(f"history_batch_size is {batch_size}, but must be at least 1")
         cutoff = datetime.now(timezone.utc) - timedelta(days=days)
         # The scheduler carries on from each DAG's newest scheduled run.
         newest = select(func.max(DagRun.id)).filter_by(run_type="scheduled").group_by(DagRun.dag_id)
