@@ -12,7 +12,7 @@ def cafe_closing():
 
     @task
     def add_up_takings():
-        orders = Path("cafe_orders.csv").read_text().split()
+        orders = Path("cafe_orders.csv").read_text().splitlines()
         Path("cafe_takings.txt").write_text(str(sum(int(order.split(",")[1]) for order in orders)))
 
     @task(task_id="lock_up")

@@ -18,5 +18,7 @@ with DAG(dag_id="flower_prices"):
     def load_prices():
         prices = Path("flower_prices.csv").read_text().splitlines()
         print(f"Loaded {len(prices)} prices")
+        # Left in place, today's list would pass for tomorrow's.
+        Path("flower_prices.csv").replace("flower_prices_loaded.csv")
 
     wait_for_prices >> load_prices()
