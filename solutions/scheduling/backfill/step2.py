@@ -2,7 +2,8 @@ from datetime import datetime
 
 from airflow.sdk import DAG, BaseHook, CronDataIntervalTimetable, task
 
-DELETE_DAY = "DELETE FROM daily_takings WHERE day = :day"
+# A day before the oldest ticket is archived, and its takings could not be worked out again.
+DELETE_DAY = "DELETE FROM daily_takings WHERE day = :day AND day >= (SELECT min(day) FROM tickets)"
 INSERT_DAY = """
     INSERT INTO daily_takings (day, film, cents)
     SELECT day, film, sum(cents) FROM tickets WHERE day = :day GROUP BY day, film
