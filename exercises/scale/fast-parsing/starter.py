@@ -1,11 +1,10 @@
 import hashlib
-from pathlib import Path
 
 import slow_store
 from airflow.providers.standard.operators.bash import BashOperator
 from airflow.sdk import DAG, BaseHook, Variable, task
 
-MIRROR = Path("cafe_feed_mirror")
+MIRROR = slow_store.FAST_DISK / "cafe_feed_mirror"
 
 host = BaseHook.get_connection("cafe_feed_api").host
 prices = slow_store.read("prices.csv").splitlines()
@@ -22,7 +21,7 @@ with DAG("cafe_feed"):
     )
     publish_prices() >> announce
 
-with DAG("cafe_feed_mirror"):
+with DAG("cafe_feed_mirror", schedule="*/5 * * * *", max_active_runs=1):
 
     @task
     def sync_files():

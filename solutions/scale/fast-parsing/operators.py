@@ -1,4 +1,5 @@
-import json
+import hashlib
+import os
 from pathlib import Path
 
 from airflow.providers.standard.operators.python import PythonOperator
@@ -18,21 +19,24 @@ def announce():
 def sync():
     import slow_store
 
-    known = json.loads(Variable.get("mirrored", default="{}"))
+    mirror, present = slow_store.FAST_DISK / "cafe_feed_mirror", {}
+    for folder, _, files in os.walk(mirror):
+        for path in (Path(folder, file) for file in files):
+            present[os.path.relpath(path, mirror)] = hashlib.md5(path.read_bytes()).hexdigest()
     listing = slow_store.list_dags()
-    for name in known.keys() - listing.keys():
-        Path("cafe_feed_mirror", name).unlink()
-    for name, _ in listing.items() - known.items():
-        target = Path("cafe_feed_mirror", name)
+    assert listing
+    for name in present.keys() - listing.keys():
+        (mirror / name).unlink()
+    for name, _ in listing.items() - present.items():
+        target = mirror / name
         target.parent.mkdir(parents=True, exist_ok=True)
         target.write_text(slow_store.read(name).decode())
-    Variable.set("mirrored", json.dumps(listing))
 
 
 with DAG("cafe_feed"):
     host = "{{ conn.cafe_feed_api.host }}"
-    PythonOperator(task_id="publish_prices", python_callable=publish, op_args=[host])
-    PythonOperator(task_id="announce", python_callable=announce)
+    published = PythonOperator(task_id="publish_prices", python_callable=publish, op_args=[host])
+    published >> PythonOperator(task_id="announce", python_callable=announce)
 
-with DAG("cafe_feed_mirror", schedule="*/5 * * * *", max_active_runs=1):
+with DAG("cafe_feed_mirror", schedule="*/5 * * * *", max_active_runs=1, default_args={"retries": 1}):
     PythonOperator(task_id="sync_files", python_callable=sync)

@@ -1,11 +1,10 @@
 import hashlib
-from pathlib import Path
 
 import slow_store
 from airflow.providers.standard.operators.bash import BashOperator
 from airflow.sdk import DAG, BaseHook, task
 
-MIRROR = Path("cafe_feed_mirror")
+MIRROR = slow_store.FAST_DISK / "cafe_feed_mirror"
 
 with DAG("cafe_feed"):
 
@@ -37,11 +36,13 @@ def fetch(name):
     partial.replace(path)
 
 
-with DAG("cafe_feed_mirror"):
+with DAG("cafe_feed_mirror", schedule="*/5 * * * *", max_active_runs=1):
 
     @task
     def sync_files():
         listing = slow_store.list_dags()
+        if not listing:
+            raise ValueError("The store lists no DAG files, so the mirror is left as it is.")
         for name, checksum in listing.items():
             if local_checksum(name) != checksum:
                 fetch(name)

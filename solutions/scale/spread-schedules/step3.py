@@ -5,7 +5,7 @@ from airflow.providers.standard.operators.bash import BashOperator
 from airflow.sdk import DAG
 
 SHOPS = ["bergen", "oslo"]
-START = datetime(2025, 1, 1)
+START = datetime(2025, 6, 18, 12)  # When the new schedules begin, so that none has missed a run.
 NIGHT_STARTS, NIGHT_HOURS = 1, 4
 
 
