@@ -10,7 +10,7 @@ with DAG("meter_readings", start_date=datetime(2025, 1, 1), schedule="@daily"):
 
     @task
     def list_files():
-        return sorted(str(path) for path in INBOX.glob("*.csv"))
+        return sorted(str(path) for path in INBOX.iterdir() if path.suffix == ".csv" and path.is_file())
 
     @task
     def sum_file(path, column):
