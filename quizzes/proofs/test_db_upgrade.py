@@ -114,7 +114,7 @@ def test_wait_for_schema(settle, attempt):
     settle(
         {
             "check --retry": waits("db check --retry 60"),
-            "db migrate": waits("db migrate"),
+            "jobs check": waits("jobs check"),
             "check-migrations": waits("db check-migrations"),
             "status": waits("db status --wait-until-ready"),
         }
@@ -169,7 +169,7 @@ def test_going_back(settle, attempt):
         done = attempt(command)
         return done.ok and done.after == [wanted] and done.variables == ["colour"]
 
-    commands = [f"db {verb} --to-version 3.3.0" for verb in ("migrate", "downgrade", "rollback")]
+    commands = [f"db {verb} --to-version 3.3.0" for verb in ("restore", "downgrade", "rollback")]
     settle({command: goes_back(command) for command in [*commands, "db reset --yes"]})
 
 

@@ -58,7 +58,7 @@ def test_all_in_use(settle):
         {
             "It waits": not served and round(waited) == 30,
             "at once": not served and waited < 1,
-            "sixteenth": served and still_open == 16,
+            "newly opened": served and still_open == 16,
             "takes over": served and still_open == 15,
         }
     )
@@ -68,19 +68,34 @@ def test_all_in_use(settle):
 def test_three_processes(settle):
     total = measure("""
         import os
+        from airflow import settings
+
+        def asynchronous_options():
+            # On SQLite that engine takes no size, so this is what Airflow asks for on PostgreSQL.
+            asked, create = {}, settings.create_async_metadata_engine
+            settings.SQL_ALCHEMY_CONN_ASYNC = "postgresql+asyncpg://db/airflow"
+            settings.create_async_metadata_engine = lambda url, connect_args, engine_args: (
+                asked.update(engine_args) or create("sqlite+aiosqlite://", connect_args={}, engine_args={})
+            )
+            settings._configure_async_session()
+            settings.create_async_metadata_engine = create
+            return {name: asked[name] for name in ("pool_size", "max_overflow")}
 
         def hold_in(processes):
-            # Each process holds all that it can get while it forks the next, which starts Airflow's engine anew.
-            with Pool(pool_size=5, max_overflow=10, engine_args='{"pool_timeout": 0}').borrowing() as given:
+            # Each process holds all that it can get while it forks the next, which starts Airflow's engines anew.
+            at_once = '{"pool_timeout": 0}'
+            ordinary = Pool(pool_size=4, max_overflow=6, engine_args=at_once)
+            asynchronous = Pool(**asynchronous_options(), engine_args=at_once)
+            with ordinary.borrowing() as some, asynchronous.borrowing() as more:
                 if processes == 1:
-                    return given
+                    return some + more
                 if child := os.fork():
-                    return given + os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+                    return some + more + os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
                 os._exit(hold_in(processes - 1))
 
         result = hold_in(3)
     """)
-    settle({str(number): total == number for number in (5, 15, 25, 45)})
+    settle({str(number): total == number for number in (10, 24, 30, 60)})
 
 
 @pytest.mark.proves("pool-tuning", "steady-load")

@@ -70,15 +70,25 @@ def test_deploy_mid_run(settle):
 
 
 @pytest.mark.proves("scale", "policy-outcome")
-def test_policy_outcome(settle):
-    outcome = play(TWO_DAGS, files={"config/airflow_local_settings.py": POLICY}, loads=False)
-    loaded, errors = list(outcome.dags), import_errors(outcome)
+def test_policy_outcome(settle, install):
+    # Airflow's own DAG processor decides which DAGs stay in service.
+    def process(**dag_ids_by_file):
+        installation = install({"config/airflow_local_settings.py": POLICY})
+        for name, dag_ids in dag_ids_by_file.items():
+            (source,) = dag_file("\n".join(f"with DAG({each!r}): step('a')" for each in dag_ids)).values()
+            installation.write({f"dags/{name}.py": source})
+        installation.must("dag-processor --num-runs 1")
+        active = installation.column("SELECT dag_id FROM dag WHERE NOT is_stale")
+        return active, installation.column("SELECT filename FROM import_error")
+
+    assert process(both=["stray", "owned"]) == ([], ["both.py"])
+    loaded, errors = process(one=["stray"], other=["owned"])
     settle(
         {
             "Neither": not loaded,
             "Both": len(loaded) == 2,
             "no error": loaded == ["owned"] and not errors,
-            "One DAG loads, and there is an": loaded == ["owned"] and bool(errors),
+            "One DAG loads, and there is an": loaded == ["owned"] and errors == ["one.py"],
         }
     )
 
