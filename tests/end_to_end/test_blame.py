@@ -55,7 +55,7 @@ def first_step(done):
         ("retention_days = 30", "retention_days = 30; big = [10**5000]; odd = '\\ud800', float('nan')", 10, None),
         ("retention_days = 30", "raise ValueError('\\ud800')", 0, "half a character"),
         ("retention_days = 30", "raise KeyboardInterrupt", 0, "line 11: raise KeyboardInterrupt"),
-        ("session.commit()", "raise ValueError('\\ud800')", 3, "line 26: raise ValueError"),
+        ("session.commit()", "raise ValueError('\\ud800')", 3, "line 27: raise ValueError"),
         ("session.commit()", "import os; os.kill(os.getpid(), 9)", 3, "your code sent it"),
         ("session.commit()", "raise ValueError('non-zero exit code -9.')", 3, "ValueError"),
         ("{deleted}", "{'9' * 5000}", 8, "Deleted"),

@@ -24,6 +24,14 @@ def test_the_built_in_course_is_complete(course):
         assert all(len(step.hints) == 3 and wrong[n] >= 2 for n, step in enumerate(exercise.steps, 1)), exercise.id
 
 
+def test_every_example_of_every_lesson_is_one_that_verify_runs(course):
+    """Only the lines that `party-dag` gives the learner to paste are code without being an example."""
+    for exercise in (item for item in course.items if isinstance(item, Exercise)):
+        prose = "\n".join(passage for passage in exercise.passages() if isinstance(passage, str))
+        languages = set(re.findall(r"^ *```(\w+)", prose, re.MULTILINE)) - {"text", "json", "yaml"}
+        assert languages == ({"py"} if exercise.id == "party-dag" else set()), exercise.id
+
+
 def test_most_questions_have_a_proof(course):
     proofs = "".join(path.read_text() for path in course.folder.glob("quizzes/proofs/test_*.py"))
     asked = {(item.id, each.id) for item in course.items if isinstance(item, Quiz) for each in item.questions}
@@ -35,9 +43,13 @@ def test_verify_notices_an_unsound_course(small_course, tmp_path):
     solutions = course / "solutions/database/db-cleanup"
     (solutions / "samples.toml").write_text('[[wrong]]\nname = "in fact right"\nstep = 3\nmessage = "x"\n')
     shutil.copy(solutions / "step4.py", solutions / "step1.py")
+    lesson = course / "exercises/database/db-cleanup/lesson.md"
+    blocks = ("python\n1 / 0", "bash a.sh\nairflow no-such-command", "ini airflow.cfg\nx = 1", "bash\nnot an example")
+    lesson.write_text(lesson.read_text() + "".join(f"\n```{block}\n```\n" for block in blocks))
     done = daglings("verify", "db-cleanup", "--course", course)
     assert done.returncode == 1
-    assert re.findall(r"✗ db-cleanup: (.*)", done.stdout) == ["step1", "in fact right"]
+    unsound = ["example 3", "example 4", "example 5", "step1", "in fact right"]
+    assert re.findall(r"✗ db-cleanup: (.*)", done.stdout) == unsound
 
 
 def test_the_authors_guide_makes_a_course_that_teaches_grades_and_exports(course, tmp_path):

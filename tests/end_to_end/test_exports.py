@@ -169,6 +169,7 @@ def test_qti_scores_exactly_the_key(tmp_path, course):
             condition = item.find(".//{*}respcondition[@continue='No']/{*}conditionvar")
             wanted = condition.findall("{*}varequal") + condition.findall("{*}and/{*}varequal")
             assert [each.text[-1] for each in wanted] == question.key
+            assert re.match(r"[\w ]+", quiz.intro.strip("`\n"))[0] in item.find(".//{*}mattext").text
 
 
 def test_qti_ids_hold_no_word_by_which_canvas_routes_feedback(tmp_path):

@@ -17,6 +17,7 @@ from daglings.workspace.cells import save_cell
 from daglings.workspace.creating import create
 from daglings.workspace.folder import Workspace
 from daglings.workspace.progress import read_progress
+from daglings.workspace.versions import Versions
 from tests.conftest import daglings
 
 
@@ -49,13 +50,32 @@ def test_no_order_of_edits_loses_a_version(small_course, cleanup, actions):
             assert before in [*kept, cleanup.starter().encode()]
 
 
-def test_a_stale_cell_says_that_it_replaced_the_file(workspace, cleanup):
-    save_cell(workspace, cleanup, "first = 1")
-    assert not save_cell(workspace, cleanup, "second = 2").replaced_other_work
-    workspace.file(cleanup).write_text("edited = 3\n")
-    saved = save_cell(workspace, cleanup, "second = 2")
-    assert saved.replaced_other_work
-    assert saved.copy.read_text() == "edited = 3\n"
+@settings(max_examples=40)
+@given(st.lists(st.sampled_from(["editor", "first tab", "second tab", "restart"]), max_size=8))
+def test_a_cell_replaces_only_a_version_that_its_tab_has_held(small_course, cleanup, writers):
+    with tempfile.TemporaryDirectory() as folder:
+        workspace, _ = create(Path(folder), small_course)
+        path, last_writer = workspace.file(cleanup), None
+        for number, writer in enumerate(["restart", *writers]):
+            before, text = path.read_text(), f"version = {number}\n"
+            if writer == "restart":
+                for tab in ("first tab", "second tab"):
+                    Versions(workspace, ("lesson", tab)).open_tab()
+            elif writer == "editor":
+                path.write_text(text)
+            else:
+                newer = save_cell(workspace, cleanup, text, tab=("lesson", writer)).newer
+                assert bool(newer) == (last_writer not in (None, writer))
+                assert path.read_text() == (before if newer else text)
+            last_writer = writer if path.read_text() == text else last_writer
+
+
+def test_a_tab_that_is_opened_later_goes_on_from_the_last_cell(workspace, cleanup):
+    save_cell(workspace, cleanup, "first = 1", tab=("lesson", "yesterday"))
+    Versions(workspace, ("lesson", "today")).open_tab()
+    assert save_cell(workspace, cleanup, "second = 2", tab=("lesson", "today")).copy.read_text() == "first = 1\n"
+    save_cell(workspace, cleanup, "third = 3", tab=("scratch", "today"))
+    assert save_cell(workspace, cleanup, "second = 2", tab=("lesson", "tomorrow")).newer == b"third = 3\n"
 
 
 def test_reset_says_where_the_copies_are(workspace, cleanup, course):
@@ -92,7 +112,7 @@ def test_a_deleted_notebook_comes_back_with_the_work_in_it(workspace, cleanup):
 
 @pytest.mark.parametrize("syncs_survived", [0, 1])
 def test_a_kill_in_the_middle_of_a_save(workspace, cleanup, syncs_survived):
-    workspace.file(cleanup).write_text("mine = 1\n")
+    save_cell(workspace, cleanup, "mine = 1")
     script = f"""
 import os
 from daglings.workspace.cells import save_cell

@@ -32,7 +32,7 @@ def test_a_workspace(released, name, cleanup):
     assert "db-cleanup: 8/10" in shown(execute(workspace, exercise)[0])
 
     saved = save_cell(workspace, exercise, cleanup.solution())
-    assert not saved.replaced_other_work
+    assert not saved.newer
     assert len(list(saved.copy.parent.iterdir())) > 1  # It joins the release's backups.
     assert daglings("hand-in", cwd=root).returncode == 0
     (released / "class").mkdir()

@@ -332,9 +332,9 @@ def test_output_stays_text_on_the_page_and_in_the_terminal(tmp_path):
     assert (markup in done.stdout, "\x1b" in done.stdout) == (True, False)
     with browser_page() as page:
         page.goto((tmp_path / "d.html").as_uri())
-        assert (page.locator("img").count(), page.locator("svg").count()) == (0, 2)
-        assert markup in page.locator(".finding").inner_text()
-        assert f"echo '{markup}'" in page.locator(".tasks").inner_text()
+        assert (page.locator("img").count(), page.locator("figure").count()) == (0, 2)
+        assert markup in page.locator(".dg-finding").inner_text()
+        assert f"echo '{markup}'" in page.locator(".dg-tasks").inner_text()
 
 
 def test_the_project_is_airflows_home_with_what_its_code_names(play):

@@ -49,8 +49,17 @@ def test_hints_climb_and_follow_the_open_step(run, workspace, cleanup):
     assert cleanup.steps[0].hints[1] not in run("hint").stdout
     assert cleanup.steps[0].hints[1] in run("hint").stdout
     workspace.file(cleanup).write_text(cleanup.solution(1))
-    run("check", "db-cleanup")
     assert cleanup.steps[1].hints[0] in run("hint").stdout
+    workspace.file(cleanup).write_text(cleanup.starter())
+    assert cleanup.steps[0].hints[2] in run("hint").stdout
+
+
+def test_run_plays_an_answer_or_an_example_by_the_exercises_id(run, workspace, cleanup):
+    workspace.file(cleanup).write_text(cleanup.solution())
+    assert "Deleted 180 old task instances" in run("run", "db-cleanup", "--for", "1h").stdout
+    assert "After: ['report_title']" in run("run", "db-cleanup", "--example", "2").stdout
+    assert "has 2 examples" in run("run", "db-cleanup", "--example", "3").stderr
+    assert json.loads(run("list", "--json").stdout)[0]["score"] == 0
 
 
 def test_the_solution_comes_after_passing_or_on_request(run, workspace, cleanup):
@@ -69,7 +78,7 @@ def test_a_quiz_saves_each_answer_and_resumes(run, course):
     assert "Question 1 " not in run("quiz", input="q\n").stdout
 
 
-def test_watch_rechecks_on_save_and_moves_on(workspace, cleanup):
+def test_watch_in_a_pipe_rechecks_on_save_and_moves_on(workspace, cleanup):
     with subprocess.Popen([*DAGLINGS, "watch"], cwd=workspace.root, stdout=subprocess.PIPE, text=True) as watch:
         try:
             assert any("and save" in line for line in watch.stdout)

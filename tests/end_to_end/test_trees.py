@@ -136,7 +136,7 @@ def test_reset_keeps_each_file_apart_and_init_brings_no_removed_one_back(workspa
     mine = {HELPER: "one = 1\n", "dags/lib/money.py": "two = 2\n", DAG: "import lib.money\n"}
     for path, text in mine.items():
         save_cell(workspace, sales, text, path)
-    assert not save_cell(workspace, sales, mine[HELPER] + "# more", HELPER).replaced_other_work
+    assert not save_cell(workspace, sales, mine[HELPER] + "# more", HELPER).newer
     copies = {workspace.shown(copy.parent): copy.read_text() for copy in learning.reset(workspace, sales)}
     assert copies == {
         "backups/sales": mine[DAG],
