@@ -9,6 +9,7 @@ PARTS = {
     "commands": commands.measure,
     "notebook": notebook.measure,
     "exercises": exercises.measure_warm,
+    "plays": exercises.measure_plays,
     "cold": exercises.measure_cold,
     "course": exercises.measure_whole_course,
     "class": classes.measure,

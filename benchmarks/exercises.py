@@ -26,6 +26,22 @@ def measure_warm(bench: Bench) -> None:
     bench.report("The slowest exercise, warm", max(seconds.values()), 2)
 
 
+def measure_plays(bench: Bench) -> None:
+    workspace = solved_workspace(bench)
+
+    def play(*arguments: object) -> float:
+        return bench.daglings("run", *arguments, cwd=workspace, codes=(0, 1))  # Some examples show a failure.
+
+    play(bench.cleanup.id)
+    numbered = [(each.id, number) for each in _exercises(bench) for number, _ in enumerate(each.examples(), 1)]
+    for kind, seconds in {
+        "lesson example": [play(item_id, "--example", number) for item_id, number in numbered],
+        "model answer": [play(each.id) for each in _exercises(bench)],
+    }.items():
+        bench.report(f"Playing the median {kind}, warm", median(seconds))
+        bench.report(f"Playing the slowest {kind}, warm", max(seconds))
+
+
 def measure_cold(bench: Bench) -> None:
     for exercise in _exercises(bench):
         bench.daglings("stop")
@@ -64,7 +80,9 @@ def report_course(bench: Bench, interface: str, seconds: float) -> None:
 def _run_notebooks(workspace: Path) -> float:
     """An untouched cell checks the file beside it."""
     notebook, *others = (nbformat.read(path, as_version=4) for path in workspace.glob("exercises/*/*.ipynb"))
-    notebook.cells += [cell for other in others for cell in other.cells]
+    notebook.cells = [
+        cell for each in (notebook, *others) for cell in each.cells if not cell.source.startswith(("%play", "%%play"))
+    ]
     started = time.perf_counter()
     quiet = ["--IPKernelApp.log_level=ERROR", "--HistoryManager.enabled=False"]
     NotebookClient(notebook, resources={"metadata": {"path": workspace}}, extra_arguments=quiet).execute()
