@@ -24,17 +24,18 @@ RESULTS = {COUNT: "cafe_count.txt", ADD_UP: "cafe_takings.txt"}
 LAST_EVENING = {COUNT: "4321", ADD_UP: "98765432"}  # Longer than tonight's, so that writing over a part shows.
 LOCKED = "The door is locked"
 TOUCHED_BY_LOADING = rf"""
-import contextlib, re, runpy, sys
+import contextlib, re, runpy, sys, tempfile
 
 result = []
 
 def note_files(event, arguments):
-    if event in ("open", "os.remove", "os.rename", "os.system", "subprocess.Popen"):
+    if event in ("open", "os.remove", "os.rename", "os.utime", "os.system", "subprocess.Popen"):
         result.extend(re.findall(r"cafe_\w+\.(?:csv|txt)", str(arguments)))
 
 sys.addaudithook(note_files)
-with contextlib.suppress(Exception):
-    runpy.run_path("{HOME}/dags/cafe_closing.py")
+for folder in (".", tempfile.mkdtemp()):  # With the café's files, and without.
+    with contextlib.suppress(Exception), contextlib.chdir(folder):
+        runpy.run_path("{HOME}/dags/cafe_closing.py")
 """
 MISSING, EMPTY = "was missing", "was empty"
 BAD_PRICE, CUT_LINE = "had the line `scone,2x5`", "had the line `scone`, with no price"
@@ -220,5 +221,5 @@ def test_only_tasks_read_the_orders(evenings):
         )
     assert ORDERS not in (evenings["busy"].probe("touched").result or []), (
         f"Just reading your file touched {ORDERS}, with no run at all. Top-level code did that, and it runs all day "
-        "long. Read the orders only inside a task."
+        "long. Leave that file to the tasks."
     )

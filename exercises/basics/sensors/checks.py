@@ -81,7 +81,7 @@ def setting(trial, name, default):
     line = trial.code_has(rf"""\b{name}["']?\s*[=:]""")
     if not line:
         return f" Your file sets no `{name}`, and the default is {default}."
-    is_bare = trial.code_has(rf"""\b{name}["']?\s*[=:]\s*\d\d?\s*(?:[,)}}]|$)""")
+    is_bare = trial.code_has(rf"""\b{name}["']?\s*[=:]\s*[1-9]\d?\s*(?:[,)}}]|$)""")
     in_days = trial.code_has(rf"""\b{name}["']?\s*[=:]\s*timedelta\(\d""")
     unit = seen((is_bare, "A bare number means seconds."), (in_days, "`timedelta` takes an unnamed number as days."))
     return f"{unit} Its `{name}` is set here:\n  {line}"

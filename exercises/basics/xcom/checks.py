@@ -29,6 +29,7 @@ LARGEST_XCOM, LATE_REPORTS = 1000, 7
 XCOMS = Query("SELECT run_id, ti.task_id, key, value FROM xcom_v2 JOIN task_instance ti ON ti.id = task_instance_id")
 ARCHIVE = f"""
 from random import Random
+from time import sleep
 
 from airflow.sdk import get_current_context
 
@@ -42,6 +43,8 @@ def fetch_sightings():
         raise ConnectionError("The archive is down.")
     if number and (ti.try_number > 1 or ti.task_id == "count_birds"):
         number += {LATE_REPORTS}
+    if ti.try_number == 1:
+        sleep(5)  # So that the two runs are in the middle of their downloads together.
     return "".join(bird + "\\n" for bird in Random(number).choices(SPECIES, k=number))
 """
 FLAKY_ARCHIVE = f"""
@@ -213,6 +216,10 @@ def test_the_count_comes_from_the_download(trial, surveys):
     if busy.pushed and busy.pushed == quiet.pushed and (busy.counted is None) != (quiet.counted is None):
         for survey in (busy, quiet):
             succeeded(trial, survey, "count_birds", "Two runs overlapped, and both used the same file. ")
+    downloads = [survey.attempts.get("download") for survey in (busy, quiet)]
+    if sorted(each.error.type if each.error else "" for each in downloads if each) == ["", "FileNotFoundError"]:
+        for survey in (busy, quiet):
+            succeeded(trial, survey, "download", "Two runs downloaded at once, and one lost a file to the other.")
     if "count_birds" not in busy.attempts or busy.pushed != quiet.pushed:
         succeeded(trial, busy, "count_birds")
     assert any(request.startswith("GetXCom") for request, _ in busy.attempts["count_birds"].requests), (
@@ -328,9 +335,11 @@ def test_takes_no_mishap_for_a_day_without_birds(submission, trial, birds):
                 otherwise=flaky.evidence("download"),
             )
         )
+        is_skipped = any(each.state == "skipped" for each in lost.attempts.values())
+        ending = "was skipped" if is_skipped else f"returned {lost.counted!r:.80}"
         assert has_a_failure(lost) or is_count(lost.counted, birds), (
-            f"When the file with {birds} birds was gone, expected `count_birds` to fail, but it returned "
-            f"{lost.counted!r:.80}. A missing file is not a day without birds. {swallowing(flaky)}".strip()
+            f"When the file with {birds} birds was gone, expected `count_birds` to fail, but it {ending}. "
+            f"A missing file is not a day without birds. {swallowing(flaky)}".strip()
         )
 
 

@@ -42,7 +42,9 @@ EDGES = {
 @pytest.fixture(scope="module")
 def amounts(submission):
     draw = submission.draw("amounts")
-    return SimpleNamespace(small=draw.randint(41, 99), large=draw.randint(100_001, 900_000))
+    # As with the lesson's 19.99, floats make these no whole number of cents.
+    small = [amount for euros in range(41, 100) if (amount := float(f"{euros}.99")) / 0.01 % 1]
+    return SimpleNamespace(small=draw.choice(small), large=draw.randint(100_001, 900_000))
 
 
 @pytest.fixture(scope="module")
@@ -146,7 +148,7 @@ def branch_cause(refund, ran, expected):
                 f" `route` chose {listed(chosen)}, but `{task_id}` comes after {listed(before)}, and shares in "
                 "what happens there. Put it directly after `route`, beside the other branches."
             )
-    rounding = refund.amount % 1 and trial.code_has(r"\b(?:int|round|floor|ceil|range)\(|//")
+    rounding = refund.amount in EDGES and refund.amount % 1 and trial.code_has(r"\b(?:int|round|floor|ceil|range)\(|//")
     return f" `route` chose {listed(chosen) if chosen else 'no task'}." + seen(
         (rounding, f"An amount can have cents, and this line takes whole numbers:\n  {rounding}"),
         (trial.code_has(r"[<>]=?\s*[\"']\d"), "It compares the amount as text, which goes letter by letter."),

@@ -116,6 +116,7 @@ def require_a_copy_for_each(trial, day, files):
     (listing, *_), made = succeeded(trial, day, "list_files"), len(copies(trial, day))
     found = str([ti.xcoms for ti in run_of(trial, day).tasks if ti.task_id == "list_files"])
     strays = [name for name in OTHER_FILES if name.rpartition("/")[2] in found]
+    dotted = day == MANY and made == 1 and "Ø" in found
     if not made and any(each.state != "success" for each in tried(trial, day)):
         succeeded(trial, day, "sum_file")
     assert made == files and not strays, (
@@ -130,6 +131,7 @@ def require_a_copy_for_each(trial, day, files):
                 day == MANY and made == 2 and trial.code_has(r"st_size|getsize"),
                 "A file with only a header counts too. Its sum is 0.",
             ),
+            (dotted, "`list_files` left out both files with a second dot in their name, as in `st.albans.csv`."),
             (3 <= made < files, f"The list stops at {made}, so the other districts are left out."),
             otherwise=trial.evidence(listing),
         )
@@ -204,7 +206,8 @@ def test_each_copy_sums_its_file(trials, deliveries):
             f"`sum_file` looked for {missed.rpartition(': ')[2].replace(f'{WORK}/', '')}, which is not in the tasks' "
             "working folder. Let `list_files` return each path with its folder, as `str(path)` gives it."
         )
-    attempts = succeeded(week, MANY, "sum_file", "Of 3 files, one had a header and no readings. ")
+    oddities = "Of 3 files, one had a header and no readings, and two had a second dot in their name. "
+    attempts = succeeded(week, MANY, "sum_file", oddities)
     found = [ti.xcoms.get("return_value") for ti in copies(week, MANY)]
     expected = [sum(readings) for readings in deliveries[MANY].values()]
     longest = max(deliveries[MANY].values(), key=len)

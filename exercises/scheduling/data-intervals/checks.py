@@ -49,7 +49,7 @@ def taps(submission, month_end):
     """By id, in no order of time. Each period has a free tap, and two that are alike in all but their id."""
     draw, found = submission.draw("taps"), []
     starts = [START + number * PERIOD for number in range(-1, 3)]
-    starts += [month_end + number * PERIOD for number in (-3, -2, -1, 0, 10, 11, 12)]
+    starts += [month_end + number * PERIOD for number in (-3, -2, -1, 0, 2, 10, 11, 12)]  # No run takes 2.
     for start in starts:
         early, middle, late = (start + draw.randint(low, low + 3000) * SECOND for low in (300, 9000, 18300))
         found += [(early, 0, False), *[(middle, draw.randint(101, 499), False)] * 2, (late, 280, False)]
@@ -76,7 +76,8 @@ def trials(submission, taps, month_end):
         actions=[
             Observe("0", CHARGES, after=27 * SECOND),
             Observe("1", CHARGES, after=56 * SECOND),
-            Clear(DAG, run_id=f"scheduled__{NOON.isoformat()}", after=57 * SECOND),
+            # The earlier run, so that it meets both its own charges and the next run's.
+            Clear(DAG, run_id=f"scheduled__{(NOON - PERIOD).isoformat()}", after=57 * SECOND),
         ],
         queries={"charges": CHARGES, "taps": TAPS},
         previews=[Preview(START, 30), Preview(datetime(2025, 12, 28, tzinfo=UTC), 30)],
@@ -175,6 +176,7 @@ def cause(run):
     has, zone = run.trial.code_has, run.trial.scenario.environment.get("TZ")
     missed = [tap for tap in run.missed if not tap.is_on_edge]
     clock, local = has(r"now\(|'now'|today\(|CURRENT_TIME"), has(r"astimezone\(\)|fromtimestamp|local")
+    previous = has(r"\bprev_\w+_success\b")
     return seen(
         (
             "'2025-06-18 00:00:00+00:00'" in run.filled_in and has("2025-06-18 0"),
@@ -209,6 +211,10 @@ def cause(run):
         (
             missed and {tap.moment for tap in missed} <= {tap.moment for tap in run.taken},
             "Two people tapped at that moment, and only one was charged.",
+        ),
+        (
+            run.extra and previous,
+            f"After a failed or missed run, this reaches back into that run's period:\n  {previous}",
         ),
         (
             any(tap.moment < run.start and not tap.is_on_edge for tap in run.extra) and not missed,
@@ -292,11 +298,19 @@ def test_taps_on_the_edges_are_charged_once(trials, taps):
 
 
 @pytest.mark.step(3)
-def test_a_rerun_loses_no_charge(trials, remark):
+def test_a_rerun_loses_no_charge(trials, taps, remark):
     once, again = rows(trials[0], "1"), rows(trials[0], "charges")
+    lost = {taps[row.tap_id].moment for row in set(once) - set(again) if row.tap_id in taps}
     assert set(once) == set(again), (
-        f"When the run for 06:00 to 12:00 was repeated, `charges` changed: it {row_difference(set(again), set(once))}."
-        + trials[0].evidence(TASK)
+        f"When the run for 00:00 to 06:00 was repeated, `charges` changed: it {row_difference(set(again), set(once))}."
+        + seen(
+            (
+                lost == {NOON - PERIOD},
+                "That tap was at exactly 06:00, and is the next run's. What a run deletes must exclude its end too.",
+            ),
+            (lost and min(lost) >= NOON - PERIOD, "Those charges are the next run's, and must stay."),
+            otherwise=trials[0].evidence(TASK),
+        )
     )
     if len(again) > len(once):
         remark(
