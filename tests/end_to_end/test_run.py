@@ -10,6 +10,7 @@ from datetime import date, timedelta
 import pytest
 
 from daglings.errors import DaglingsError
+from daglings.workspace.creating import create
 from tests.conftest import DAGLINGS, daglings, without, write_files
 from tests.end_to_end.test_docs import blocks, follow
 from tests.lab_driver import browser_page, find_chromium
@@ -271,6 +272,37 @@ def test_a_refused_conf_and_a_run_that_times_out(play):
     refused = play({"d.py": source}, trigger="d", conf={"n": "many"})
     assert (refused.ok, kinds(refused)) == (False, {("d", "refused-action")})
     assert kinds(play({"d.py": source}, trigger="d", slow={"t": "20m"})) == {("d", "run-timeout")}
+
+
+def test_a_dag_that_pauses_itself_says_so_and_has_no_next_tick(play):
+    source = dag_file(bash("t", "true"), arguments="schedule='@daily', max_consecutive_failed_dag_runs=2")
+    report = play({"d.py": source}, span="5d", fail={"t": None})
+    assert (len(report.runs), report.dags[0].next_ticks) == (2, [])
+    assert kinds(report) == {("t", "failed-on-request"), ("d", "paused-itself")}
+
+
+def run_answer(course, folder, exercise, text):
+    create(folder, course.folder)
+    write_files(folder / "exercises" / exercise, {course.exercise(exercise).file: text})
+    return daglings("run", exercise, cwd=folder).stdout
+
+
+@pytest.mark.parametrize(("base", "is_rejection"), [("AirflowClusterPolicyViolation", True), ("Exception", False)])
+def test_a_policy_may_reject_with_a_class_of_its_own(course, tmp_path, base, is_rejection):
+    policy = (
+        f"from airflow.exceptions import AirflowClusterPolicyViolation\nclass Refused({base}): ...\n"
+        "def dag_policy(dag):\n    raise Refused('not today')\n"
+    )
+    output = run_answer(course, tmp_path, "manifest-policy", policy)
+    assert "not today" in output
+    assert ("rejected-by-policy" in output, "import-error" in output) == (is_rejection, not is_rejection)
+
+
+def test_an_option_is_not_taken_for_a_look_alike_in_another_section(course, tmp_path):
+    text = "[core]\ndag_concurrency = 4\nparalelsm = 4\n[scheduler]\nparsing_processes = 4\n"
+    output = " ".join(run_answer(course, tmp_path, "scheduler-config", text).split())
+    nearest = re.findall(r"nearest real option is (\S+ \S+)", output)
+    assert nearest == ["[core] parallelism", "[dag_processor] parsing_processes"]
 
 
 def test_a_long_catchup_is_not_the_default(play):

@@ -469,8 +469,8 @@ KNOWN = [
     Known(
         "missing-file",
         r"^FileNotFoundError",
-        "A play sees only a copy of your project, and an empty `/tmp` of its own. Build the path to a file of the "
-        "project from `Path(__file__).parent`.",
+        "A play sees only a copy of your project, and an empty `/tmp` of its own. If the file is one of the "
+        "project's, build its path from `Path(__file__).parent`.",
         "",
     ),
 ]

@@ -45,6 +45,15 @@ def run_findings(explainer: Explainer, outcome: Outcome) -> Iterator[Finding]:
             yield Finding(
                 kind, f"`{dag_id}` got no run: {reason}", advice, places=(place,), level="note", dag_id=dag_id
             )
+        elif dag.is_paused and (failures := _failures_that_paused(outcome, dag_id)):
+            summary = f"Airflow paused `{dag_id}` after {count(failures, 'failed run')} in a row, so it gets no more."
+            advice = "Its `max_consecutive_failed_dag_runs` does that."
+            yield Finding("paused-itself", summary, advice, level="warning", dag_id=dag_id)
+
+
+def _failures_that_paused(outcome: Outcome, dag_id: str) -> int:
+    limit: int = outcome.dags[dag_id].serialized.get("max_consecutive_failed_dag_runs", 0)
+    return limit if sum(run.dag_id == dag_id and run.state == "failed" for run in outcome.runs) >= limit else 0
 
 
 def _refusals(scenario: Scenario, outcome: Outcome) -> Iterator[Finding]:

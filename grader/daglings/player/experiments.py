@@ -21,7 +21,7 @@ from daglings.player.flags import read_line
 from daglings.player.options import Options
 from daglings.player.play import Play, this_minute
 from daglings.player.project import Project
-from daglings.runtime.outcome import Outcome
+from daglings.runtime.outcome import Error, Outcome
 from daglings.runtime.scenario import HOME, Action, Probe, Scenario, Shell
 from daglings.text import count
 from daglings.views.report import Printed, Report
@@ -30,7 +30,7 @@ CELL = "cell.py"
 FILE_NAME = re.compile(r"\w[\w.-]*\.(?:py|sh|cfg)")
 MAKES_DAGS = re.compile(r"\bDAG\(|^[ \t]*@(?:\w+\.)?(?:dag|task|asset)\b|(?:Operator|Sensor)\(", re.MULTILINE)
 NO_OPTIONS = Options()
-POLICY_VIOLATION = "AirflowClusterPolicyViolation"
+POLICY_ERROR = "AirflowClusterPolicyError"
 
 
 class Experiment(Play):
@@ -103,8 +103,9 @@ class Experiment(Play):
         report = super()._report(scenario, outcome, [*notes, *self._ending(scenario, outcome), *_losses(outcome)])
         if not self._is_dag_file:
             report.findings = [each for each in report.findings if each.kind != "no-dag"]
+        rejections = tuple(f"failed with {error.type}" for error in _violations(outcome))
         for finding in report.findings if self._path.endswith(SETTINGS_FILE) else ():
-            if finding.summary.endswith(f"failed with {POLICY_VIOLATION}"):  # That is what a policy is for.
+            if finding.summary.endswith(rejections):  # That is what a policy is for.
                 finding.kind, finding.level = "rejected-by-policy", "note"
         probe = outcome.probes.get(self._name)
         if probe and isinstance(probe.result, dict) and self._path.endswith(".cfg"):
@@ -161,6 +162,12 @@ def _world(exercise: Exercise | None, action: Action | None, options: Options) -
     if world.metadata_connection or world.rest_connection or isinstance(action, Shell):
         return replace(world, history=world.history or sample_history(options.moment or world.now))
     return world
+
+
+def _violations(outcome: Outcome) -> list[Error]:
+    """Of any subclass too. Airflow wraps whatever else a policy raises."""
+    errors = (parse.error for parse in outcome.parses.values() if parse.error and parse.error.type != POLICY_ERROR)
+    return [error for error in errors if any(frame.function.endswith("_policy") for frame in error.frames)]
 
 
 def _losses(outcome: Outcome) -> list[Finding]:

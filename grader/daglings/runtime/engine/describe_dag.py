@@ -61,7 +61,8 @@ def add_prospects(described: dict[str, Dag], dags: dict[str, SerializedDAG], cou
     if not count:
         return
     with create_session() as session:
-        for model in session.scalars(select(DagModel).filter_by(is_stale=False).where(DagModel.dag_id.in_(dags))):
+        active = select(DagModel).filter_by(is_stale=False, is_paused=False)
+        for model in session.scalars(active.where(DagModel.dag_id.in_(dags))):
             dag, ticks = dags[model.dag_id], described[model.dag_id].upcoming
             with suppress(Exception):  # `schedule_error` and `scheduler_errors` have it.
                 info = dag.timetable.next_run_info_from_dag_model(dag_model=model)

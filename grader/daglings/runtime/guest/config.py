@@ -79,9 +79,13 @@ def _written(parser: AirflowConfigParser, real: set[str]) -> dict[str, str]:
 
 
 def _nearest(name: str, known: Iterable[str]) -> str | None:
-    by_key = {option.partition(".")[2]: option for option in reversed(list(known))}
-    near = get_close_matches(name.partition(".")[2].lower(), by_key, n=1, cutoff=0.75)
-    return by_key[near[0]] if near else None
+    """Other sections have look-alikes that mean something else, so there the key must be all but the same."""
+    section, _, key = name.lower().partition(".")
+    for prefix, cutoff in (("", 0.9), (f"{section}.", 0.75)):
+        by_key = {option.partition(".")[2]: option for option in reversed(list(known)) if option.startswith(prefix)}
+        if near := get_close_matches(key, by_key, n=1, cutoff=cutoff):
+            return by_key[near[0]]
+    return None
 
 
 def metadata_engine(parser: AirflowConfigParser) -> Engine:
