@@ -5,6 +5,8 @@ from daglings.checks.draws import Draw
 from daglings.checks.hazards import (
     REFUSED,
     failing,
+    holding_up,
+    may_hide_errors,
     refusing,
     require_failure,
     require_independent_runs,
@@ -19,7 +21,7 @@ from daglings.checks.source import with_value
 from daglings.checks.tables import changes, require_rows, row_difference, rows, table
 from daglings.checks.trial import Trial
 from daglings.checks.verdicts import Blocked, seen
-from daglings.checks.work import idleness, require_work
+from daglings.checks.work import idleness, require_filled_in, require_work
 from daglings.checks.worlds import own_world
 from daglings.diagnosis.evidence import default_args_of, rule_of, schedule_evidence, settings_of, zone_of
 from daglings.diagnosis.output import own_output, task_output
@@ -77,14 +79,17 @@ __all__ = [
     "count",
     "default_args_of",
     "failing",
+    "holding_up",
     "idleness",
     "listed",
+    "may_hide_errors",
     "own_output",
     "own_world",
     "peak",
     "refusing",
     "require_apart",
     "require_failure",
+    "require_filled_in",
     "require_independent_runs",
     "require_order",
     "require_rows",

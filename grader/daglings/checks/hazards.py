@@ -13,6 +13,13 @@ from daglings.runtime.scenario import Clear, Scenario, Script
 Change = Literal["INSERT", "UPDATE", "DELETE"]
 REFUSED = "The database refused the change."
 SWALLOWING = r"^[ \t]*except\b|\bsuppress\(|\|\|\s*(?:true|:|echo|exit 0)"
+WAITING_FOR_THE_PAST = ("wait_for_downstream", "depends_on_past")  # The first turns on the second.
+PAUSING = "max_consecutive_failed_dag_runs"
+OUT_OF_SIGHT = (
+    r"\b(?:except|finally|suppress|__exit__|subprocess|[pP]open|system|threading|concurrent|multiprocessing|asyncio)\b"
+    r"|\|\s*(?:wc|grep|tee|cat|awk|sed|cut|sort|uniq|head|tail)\b|task\.bash"
+)
+"""Where an error can end: in a handler, or in another thread or process."""
 
 
 def twice(scenario: Scenario, dag_id: str, after: timedelta = timedelta(minutes=30)) -> Scenario:
@@ -45,12 +52,25 @@ def swallowing(trial: Trial) -> str:
     return place and f"If this line hides the error, let it through:\n  {place}"
 
 
+def may_hide_errors(trial: Trial) -> bool:
+    """Code that cannot is spared the scenarios that try one error after another."""
+    return bool(trial.code_has(OUT_OF_SIGHT) or swallowing(trial))
+
+
+def holding_up(trial: Trial, dag_id: str) -> str:
+    """A remark for a lesson that does not ask for independent runs, or else an empty text."""
+    dag = trial.dag(dag_id)
+    names = [name for task in dag.tasks.values() for name in WAITING_FOR_THE_PAST if settings_of(task).get(name)]
+    names += [PAUSING] * bool(dag.serialized.get(PAUSING))
+    return f"With `{names[0]}`, failed runs stop `{dag_id}` until someone steps in." if names else ""
+
+
 def require_independent_runs(trial: Trial, dag_id: str, *task_ids: str) -> None:
     """A failed run holds up none of these tasks in later runs. By default, that goes for all tasks."""
     dag = trial.dag(dag_id)
     for task_id in task_ids or dag.tasks:
         settings = settings_of(trial.task(dag_id, task_id))
-        for name in ("wait_for_downstream", "depends_on_past"):  # The first turns on the second.
+        for name in WAITING_FOR_THE_PAST:
             if settings.get(name):
                 raise Verdict(
                     f"`{dag_id}` must go on after a failed run, but `{task_id}` has `{name}`. Once it has failed, it "
@@ -60,11 +80,11 @@ def require_independent_runs(trial: Trial, dag_id: str, *task_ids: str) -> None:
                     ),
                     name,
                 )
-    if failures := dag.serialized.get("max_consecutive_failed_dag_runs"):
+    if failures := dag.serialized.get(PAUSING):
         raise Verdict(
-            f"`{dag_id}` must go on after a failed run, but its `max_consecutive_failed_dag_runs` is {failures}, so "
+            f"`{dag_id}` must go on after a failed run, but its `{PAUSING}` is {failures}, so "
             "failed runs pause the DAG. Remove that.",
-            "max_consecutive_failed_dag_runs",
+            PAUSING,
         )
 
 

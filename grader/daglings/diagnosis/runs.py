@@ -45,8 +45,8 @@ def run_findings(explainer: Explainer, outcome: Outcome) -> Iterator[Finding]:
             yield Finding(
                 kind, f"`{dag_id}` got no run: {reason}", advice, places=(place,), level="note", dag_id=dag_id
             )
-        elif dag.is_paused and (failures := _failures_that_paused(outcome, dag_id)):
-            summary = f"Airflow paused `{dag_id}` after {count(failures, 'failed run')} in a row, so it gets no more."
+        elif dag.is_paused and (limit := _failures_that_paused(outcome, dag_id)):
+            summary = f"Airflow paused `{dag_id}` after {count(limit, 'failed run')} in a row, so it gets no more."
             advice = "Its `max_consecutive_failed_dag_runs` does that."
             yield Finding("paused-itself", summary, advice, level="warning", dag_id=dag_id)
 
