@@ -49,6 +49,7 @@ with airflow.sdk.DAG("{dag_id}"):
     RowCountOperator(task_id="full_file", path="full.csv", retries=1, priority_weight=7)  # added by the grader
     RowCountOperator(task_id="one_row", path="one.csv")  # added by the grader
     RowCountOperator(task_id="no_rows", path="empty.csv")  # added by the grader
+    RowCountOperator(task_id="no_bytes", path="blank.csv")  # added by the grader
     RowCountOperator(task_id="none_needed", path="empty.csv", min_rows=0)  # added by the grader
     RowCountOperator(task_id="short_file", path="short.csv", min_rows={least})  # added by the grader
     RowCountOperator(task_id="no_file", path="missing.csv", min_rows=0)  # added by the grader
@@ -104,6 +105,7 @@ def trials(submission, given):
     arrivals = {
         "work/one.csv": HEADER + "101,2",
         "work/empty.csv": HEADER,
+        "work/blank.csv": "",
         "work/short.csv": HEADER + "101,2\n" * (given.least - 1),
         f"work/{given.templated}": HEADER + "101,2\n" * given.rows,
     }
@@ -206,6 +208,7 @@ def test_fails_below_the_minimum(trials, used, given, remark):
     for task_id, circumstances in (
         ("short_file", f"With {given.least - 1} rows and `min_rows={given.least}`"),
         ("no_rows", "With a header, no rows and the default `min_rows`, which the draft set to 1"),
+        ("no_bytes", "With a file of no bytes, not even a header, and the default `min_rows`"),
         ("no_file", "When the file never arrived, and `min_rows` was 0"),
     ):
         if not (attempts := used.attempts(task_id)) or (attempts[-1].error and attempts[-1].error.type in SLIPS):
@@ -220,6 +223,7 @@ def test_fails_below_the_minimum(trials, used, given, remark):
                     task_id == "no_file" and used.outcome.runs[0].states["no_rows"] == "failed",
                     f"A missing file is not a file with 0 rows: it always fails. {swallowing(own)}".strip(),
                 ),
+                (task_id == "no_bytes", f"That file has 0 rows too. {swallowing(own)}".strip()),
                 (swallowing(own), swallowing(own)),
                 (
                     place := own.code_has(r"def __init__[^)]*min_rows[^=,]*= *0\b"),

@@ -17,6 +17,7 @@ from daglings.checks.authoring import (
     changes,
     count,
     listed,
+    may_hide_errors,
     refusing,
     rows,
     seen,
@@ -32,11 +33,11 @@ MOVED = 5
 """The id of the member whose row the copy comes to refuse."""
 SPECIAL_CASES = r"(?i)\b(if|or|assert|while|max|min|sum)\b|zip\(\*"
 LARGE_BATCH = r"(?i)(limit|fetchmany|batch|chunk|size|max|\[:).*\b([2-9]_?\d{3}|10_?000)\b"
-FORGIVING = r"(?i)\b(except|finally|suppress|exists|sqlite_master|test_connection)\b"
+FORGIVING = r"(?i)\b(exists|sqlite_master|test_connection)\b"
 
 
 def members(draw, number):
-    """Awkward values, namesakes, and plain members up to that number. The ids have gaps."""
+    """Awkward values, namesakes, and plain members up to that number. The ids have gaps, and the last a wide one."""
     name, town = (word.title() for word in draw.words(2))
     people = [
         *zip(draw.texts(), draw.texts(), strict=True),
@@ -45,7 +46,8 @@ def members(draw, number):
         (" ".join(draw.words(45)), town),
     ]
     people += [(word.title(), town) for word in draw.words(number - len(people))]
-    return [(2 * index, *person) for index, person in enumerate(people)]
+    ids = [*range(0, 2 * len(people) - 2, 2), 2 * len(people) + 21_000]
+    return [(key, *person) for key, person in zip(ids, people, strict=True)]
 
 
 def library(branch, desk, copy, actions):
@@ -169,6 +171,10 @@ def require_exact_copy(night):
                 "What is written through a connection of your own is lost unless you commit it.",
             ),
             (copy == old, f"The copy is as it was before.{night.evidence(attempt)}"),
+            (
+                [key for key, _, _ in missing] == [max(desk)],
+                f"That is the last member, whose id comes after a wide gap.{night.evidence(attempt)}",
+            ),
             (all(not town for _, _, town in missing), "Members without a town are left out."),
             (all(names.count(name) > 1 for _, name, _ in missing), "Members can share a name. Only `id` is unique."),
             (old and all(key < max(old) for key, _, _ in missing), "A new member's id need not be the highest."),
@@ -304,7 +310,7 @@ def test_fails_if_a_row_cannot_be_written(nights, remark):
 
 @pytest.mark.step(3, needs=[2])
 def test_hides_no_other_error(submission, nights):
-    if not nights[0].code_has(FORGIVING):
+    if not (may_hide_errors(nights[0]) or nights[0].code_has(FORGIVING)):
         return
     desk = members(submission.draw("outages"), 16)
     outages = [
@@ -328,3 +334,10 @@ def test_hides_no_other_error(submission, nights):
             f"When {circumstances}, expected `copy_members` to fail, but it did not, so nobody would be told."
             + seen((swallowing(night), swallowing(night)), otherwise=night.evidence("copy_members"))
         )
+    scenario = library("east", desk, [], [])
+    scenario.databases["east_reports"] += refusing("INSERT", "members", "NEW.id = 4")
+    night = submission.play(scenario)
+    assert has_a_failure(night, 0) or len(rows(night, "copy")) == len(desk), (
+        "When a constraint refused a new member, expected `copy_members` to fail, but it did not, and the copy lacks "
+        "that member." + seen((swallowing(night), swallowing(night)), otherwise=night.evidence("copy_members"))
+    )

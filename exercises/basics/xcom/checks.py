@@ -15,6 +15,7 @@ from daglings.checks.authoring import (
     Script,
     Trigger,
     count,
+    may_hide_errors,
     require_order,
     rows,
     seen,
@@ -66,7 +67,7 @@ for path in list(Path("{WORK}").rglob("*")):
     if path.is_file():
         path.unlink()
 """
-FORGIVING = r"(?i)\bexcept\b|\bfinally\b|suppress\(|exists\(|is_?file\(|touch\(|glob\(|listdir|iterdir|access\(|.a\+"
+FORGIVING = r"(?i)exists\(|is_?file\(|touch\(|glob\(|listdir|iterdir|access\(|.a\+"
 TIDYING = r"unlink\(|remove\(|rmtree\(|\brm\b|-delete\b"
 
 
@@ -217,7 +218,10 @@ def test_the_count_comes_from_the_download(trial, surveys):
         for survey in (busy, quiet):
             succeeded(trial, survey, "count_birds", "Two runs overlapped, and both used the same file. ")
     downloads = [survey.attempts.get("download") for survey in (busy, quiet)]
-    if sorted(each.error.type if each.error else "" for each in downloads if each) == ["", "FileNotFoundError"]:
+    errors = [each.error for each in downloads if each and each.error]
+    # A name without digits has no run id in it.
+    is_shared = len(errors) == 1 and re.fullmatch(r"\D*'", errors[0].text.partition("'")[2].partition(" -> ")[0])
+    if is_shared and errors[0].type == "FileNotFoundError":
         for survey in (busy, quiet):
             succeeded(trial, survey, "download", "Two runs downloaded at once, and one lost a file to the other.")
     if "count_birds" not in busy.attempts or busy.pushed != quiet.pushed:
@@ -267,7 +271,7 @@ def test_each_run_has_its_own_file(trial, surveys):
     if lacked_a_date(quiet):
         succeeded(trial, quiet, "count_birds", "Name the file by `run_id`, which every run has. ")
     name = f"{next(iter(texts_in(quiet.pushed)), ''):.100}".replace(f"{WORK}/", "")
-    is_of_the_moment = str(NOW.microsecond)[:3] in name  # A real clock would have moved on between the two.
+    is_of_the_moment = re.search("27[12]", name)  # `NOW`'s fraction. A real clock would have moved on between the two.
     assert is_of_the_moment or not shared_a_file(surveys), (
         f"Two runs overlapped, with {busy.birds} and 0 birds, but both counted {busy.counted}."
         + seen(
@@ -301,7 +305,7 @@ def test_can_run_again(trial, surveys, remark):
 @pytest.mark.step(2, needs=[1])
 def test_takes_no_mishap_for_a_day_without_birds(submission, trial, birds):
     """The archive is down in two more ways, and is back a day later. Then the files are lost before the count."""
-    if not trial.code_has(FORGIVING):
+    if not (may_hide_errors(trial) or trial.code_has(FORGIVING)):
         return
     errors = ("TimeoutError", "RuntimeError")
     flaky = submission.play(

@@ -26,7 +26,7 @@ QUERIES = {
     "dag_run": Query("SELECT id, dag_id, start_date AS date FROM dag_run"),
     "log": Query("SELECT id, dag_id, dttm AS date FROM log"),
     "commands": Query("SELECT extra FROM log WHERE event LIKE 'cli_%' AND extra IS NOT NULL"),
-    "job": Query("SELECT id FROM job"),
+    "job": Query("SELECT id, latest_heartbeat AS date FROM job"),
     "archives": Query("SELECT name FROM sqlite_master WHERE type = 'table' AND name GLOB '_airflow_deleted__*'"),
 }
 LEFTOVERS = """
@@ -273,9 +273,8 @@ def test_a_failure_shows_in_the_exit_code(submission, runs):
     assert_fails(runs["outage"], "task_instance")
     # Code that cleans table by table, or reads Airflow's output, may notice one failure and miss another.
     if runs["outage"].trial.code_has(r"\bgrep\b|=~|--tables|\s-t\s|\$\(\s*airflow"):
-        failures = [(table, timing_out("DELETE", table)) for table in ("log", "dag_run")] + [
-            ("log", refusing("DELETE", "log"))
-        ]
+        cleaned = ["log", "dag_run", *["job"] * bool(runs["default"].gone("job"))]
+        failures = [*((table, timing_out("DELETE", table)) for table in cleaned), ("log", refusing("DELETE", "log"))]
         for table, run in [
             (table, Run(submission, "With a failing table", 30, {}, sql=sql)) for table, sql in failures
         ]:
@@ -291,8 +290,8 @@ def assert_fails(run, table):
     hiding = tested or trial.code_has(r"""(airflow db clean|^[ \t]+(?=["$|-])).*(\|\||(?<!&)&[ \t]*$)""")
     hiding = hiding or trial.code_has(r"\bset \+e") or trial.code_has(r"\btrap\b.*\bexit 0")
     assert trial.probe("script").result, (
-        f"The database refused to delete {count(len(run.old_left(table)), f'old {TABLES[table]}')}, but your "
-        "script exited with 0, so nobody would be told."
+        f"The database refused to delete {count(len(run.old_left(table)), f'old {TABLES.get(table, table)}')}, but "
+        "your script exited with 0, so nobody would be told."
         + seen(
             (
                 trial.code_has(r"\bgrep\b") and "IntegrityError" in run.said(),
@@ -300,7 +299,8 @@ def assert_fails(run, table):
             ),
             (
                 "were not cleaned due to errors" in run.said() or not trial.code_has("error-on-cleanup-failure"),
-                "By default Airflow only warns about a table that fails. Give it the option that makes that an error.",
+                "By default Airflow only warns about a table that fails. Give every `airflow db clean` the option "
+                "that makes that an error.",
             ),
             (pipe, f"Without `pipefail`, a pipe ends with the code of its last command:\n  {pipe}"),
             (negated, f"After `if !`, `$?` is the result of the negation, which is 0:\n  {negated}"),

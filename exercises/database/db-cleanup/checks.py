@@ -14,7 +14,9 @@ from daglings.checks.authoring import (
     Scenario,
     changes,
     count,
+    holding_up,
     listed,
+    may_hide_errors,
     own_output,
     refusing,
     require_failure,
@@ -43,9 +45,9 @@ VALUES ('{dag}', '{run}', 'scheduled', 'success', 1, {date}, {date}, {date}, {da
        ('repair', '{run}', 'manual', 'success', 1, {recent}, {recent}, {recent}, {recent});
 INSERT INTO task_instance
     (id, dag_id, run_id, task_id, state, try_number, working_set, pool, pool_slots, max_tries, start_date, end_date)
-VALUES (printf('%032d', 1), '{dag}', '{run}', 'vacuum', 'failed', 1, NULL, 'default_pool', 1, 1, {date}, {date}),
-       (printf('%032d', 2), '{dag}', '{run}', 'vacuum', 'success', 2, 1, 'default_pool', 1, 1, {date}, {date}),
-       (printf('%032d', 0), 'repair', '{run}', 'vacuum', 'success', 2, 1, 'default_pool', 1, 1, {recent}, {recent});
+VALUES (printf('%032d', 1), '{dag}', '{run}', '{task}', 'failed', 1, NULL, 'default_pool', 1, 1, {date}, {date}),
+       (printf('%032d', 2), '{dag}', '{run}', '{task}', 'success', 2, 1, 'default_pool', 1, 1, {date}, {date}),
+       (printf('%032d', 0), 'repair', '{run}', '{task}', 'success', 2, 1, 'default_pool', 1, 1, {recent}, {recent});
 """
 BACKLOG = """
 PRAGMA temp_store=MEMORY;
@@ -78,7 +80,7 @@ class Cleanup:
         recent_ages = [days * DAY - HOUR, 7 * HOUR, *(age * DAY for age in range(2, days - 1, 5))]
         ages = [*old_ages, *recent_ages]
         date, recent = (f"'{now - age:%F %T.%f}'" for age in (ages[0], 3 * DAY))
-        additions = ADDITIONS.format(dag=DAG, run="earlier", date=date, recent=recent)
+        additions = ADDITIONS.format(dag=DAG, task=TASK, run="earlier", date=date, recent=recent)
         scenario = Scenario(
             now=now + timedelta(minutes=5),
             latest_midnight=[DAG],
@@ -206,6 +208,12 @@ def test_starts_on_new_year_2024(as_written):
 @pytest.mark.step(1)
 def test_runs_daily_at_midnight(as_written):
     require_schedule(as_written, DAG, "0 0 * * *")
+
+
+@pytest.mark.step(1)
+def test_remarks_on_runs_that_hold_up_later_ones(as_written, remark):
+    if risk := holding_up(as_written, DAG):
+        remark(risk)
 
 
 @pytest.mark.step(2)
@@ -448,7 +456,7 @@ def test_reports_the_true_count(thirty_days, quiet, backlog):
 @pytest.mark.step(4)
 def test_a_refused_delete_fails_the_task(submission, as_written):
     # Code that catches nothing lets the error through, and is spared the wait.
-    if as_written.code_has(r"\b(except|finally|suppress|__exit__)\b"):
+    if may_hide_errors(as_written):
         text = with_value(submission.text, "retention_days", 30)
         refusal = first_night(submission, text, sql=refusing("DELETE", "task_instance"))
         outage = first_night(submission, text, sql=timing_out("DELETE", "task_instance"))

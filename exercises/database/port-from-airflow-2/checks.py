@@ -14,6 +14,7 @@ from daglings.checks.authoring import (
     Probe,
     Scenario,
     Write,
+    holding_up,
     listed,
     require_failure,
     require_order,
@@ -322,3 +323,9 @@ def test_a_late_winter_run_counts_its_own_day_and_failures_show(trials, depot):
         require_failure(trial, WRITE, "When the report could not be written")
     run_near(trials[0], depot.broken)
     require_failure(trials[0], COUNT, "When the table `scans` could not be read")
+
+
+@pytest.mark.step(3)
+def test_remarks_on_runs_that_hold_up_later_ones(trials, remark):
+    if risk := holding_up(trials[0], DAG):
+        remark(risk)

@@ -14,6 +14,7 @@ from daglings.checks.authoring import (
     Scenario,
     changes,
     count,
+    holding_up,
     listed,
     require_failure,
     require_schedule,
@@ -51,6 +52,12 @@ UNLISTABLE = """
 INSERT INTO dag_run (dag_id, run_id, run_type, state, log_template_id, run_after, start_date, end_date)
 VALUES ('sales', 'damaged', 'garbled', 'success', 1, '{old}', '{old}', '{old}');
 """
+# No list of old runs holds this one, so only a look for the DAG's newest run fails.
+UNLISTABLE_NEWEST = """
+INSERT INTO dag_run (dag_id, run_id, run_type, state, log_template_id, logical_date, run_after, start_date)
+VALUES ('sales', 'damaged', 'scheduled', 'garbled', 1, '{recent}', '{recent}', '{recent}');
+"""
+DAG_LIST = r"/dags/?(\?|$)"
 READS_THE_STATUS = r"status_code|\.(status|code|ok|is_\w+)\b|\b(except|finally|suppress)\b"
 CAPPED_LOOP = (
     r"(?i)\brange\((?!.*(total|len\())|max_?(page|run|del|round|batch)|\[\s*:\s*\w+\]|[<>]=?\s*(?![2-5]\d\d\b)[1-9]\d"
@@ -174,6 +181,12 @@ def test_still_runs_every_night(cleanups):
     require_schedule(cleanups["simple"].trial, DAG, DAY)
 
 
+@pytest.mark.step(1)
+def test_remarks_on_runs_that_hold_up_later_ones(cleanups, remark):
+    if risk := holding_up(cleanups["simple"].trial, DAG):
+        remark(risk)
+
+
 @pytest.mark.step(2, points=2, needs=[1])
 def test_deletes_the_old_runs_only(cleanups, remark):
     cleanup = cleanups["simple"]
@@ -237,6 +250,8 @@ def test_deletes_the_old_runs_only(cleanups, remark):
         (len(deletes) == 1, "It sent only one `DELETE`. Each run needs its own."),
         otherwise=f" It asked for `{cleanup.lists()[0].target[:200]}`.{trial.evidence(TASK)}",
     )
+    if any(re.search(DAG_LIST, call.target) and "exclude_stale" not in call.target for call in cleanup.calls()):
+        remark("The list of DAGs leaves out those whose file is gone, so their runs would stay. `~` covers them too.")
     if any(run.dag_id == "tax_report" for run in gone):
         remark(
             "Your task deleted the newest scheduled run of `tax_report`. Without it, a DAG with `catchup=True` "
@@ -267,7 +282,10 @@ def test_a_refused_delete_fails_the_task(submission, cleanups):
 def test_a_failed_list_fails_the_task(submission, cleanups):
     if cleanups["simple"].trial.code_has(READS_THE_STATUS + r"|\.get\(\s*[\"']dag_runs"):
         trial = Cleanup(submission, 30, [60, 2, 1], sql=UNLISTABLE).trial
+        later = Cleanup(submission, 30, [60, 40, 5], sql=UNLISTABLE_NEWEST)
         assert_fails(trial, "When the API answered 500 to the request for the list")
+        if any(call.status == 500 for call in later.lists()):
+            assert_fails(later.trial, "When the API answered 500 to a request for the newest runs of `sales`")
 
 
 @pytest.mark.step(3)
@@ -354,7 +372,7 @@ def test_goes_on_after_a_run_that_is_gone(submission, cleanups):
 def test_has_no_last_page_of_its_own(submission, cleanups):
     """For code that may cap its work, or that lists the DAGs, which come in pages too."""
     cap = cleanups["long"].trial.code_has(CAPPED_LOOP)
-    lists_dags = any(re.search(r"/dags/?(\?|$)", call.target) for call in cleanups["long"].calls())
+    lists_dags = any(re.search(DAG_LIST, call.target) for call in cleanups["long"].calls())
     if not (cap or lists_dags):
         return
     ages = [*range(142 if cap else 42, 40, -1), 3, 2]

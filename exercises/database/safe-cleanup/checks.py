@@ -14,7 +14,9 @@ from daglings.checks.authoring import (
     Trigger,
     changes,
     count,
+    holding_up,
     listed,
+    may_hide_errors,
     own_output,
     refusing,
     require_failure,
@@ -268,8 +270,10 @@ def test_follows_the_variable(cleanups):
 
 
 @pytest.mark.step(1)
-def test_still_runs_every_night(cleanups):
+def test_still_runs_every_night(cleanups, remark):
     require_schedule(cleanups["default"].trial, DAG, DAY)
+    if risk := holding_up(cleanups["default"].trial, DAG):
+        remark(risk)
 
 
 @pytest.mark.step(1)
@@ -484,7 +488,7 @@ def test_needs_no_second_night(submission, deleting):
 @pytest.mark.step(4)
 def test_a_refused_delete_fails_the_task(submission, deleting):
     # Code that catches nothing lets the error through, and is spared the wait.
-    if deleting.trial.code_has(r"\b(except|finally|suppress|__exit__)\b"):
+    if may_hide_errors(deleting.trial):
         outages = {
             f"When the database refused to delete from `{table}`{how}": Cleanup(submission, 28, {}, sql=sql)
             for table in ("dag_run", "log")

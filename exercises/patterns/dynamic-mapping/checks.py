@@ -14,6 +14,7 @@ from daglings.checks.authoring import (
     Write,
     count,
     listed,
+    may_hide_errors,
     require_independent_runs,
     require_order,
     require_schedule,
@@ -295,7 +296,7 @@ def test_reports_no_total_that_lacks_a_district(trials, deliveries):
 def test_hides_no_other_unreadable_file(submission, trials):
     week = trials[0]
     looks_into_files = len(re.findall(r"open\(|\.read_|stat\(|getsize", submission.text))
-    if week.code_has(GIVEN_BODY) and looks_into_files == 1 and not swallowing(week):
+    if week.code_has(GIVEN_BODY) and looks_into_files == 1 and not may_hide_errors(week):
         return  # The starter's code fails on each of them.
     kwh = submission.draw("troubles").randint(2, 90)
     text = f"meter,kwh\nM1,{kwh}\n"

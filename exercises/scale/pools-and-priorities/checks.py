@@ -11,9 +11,11 @@ from daglings.checks.authoring import (
     Script,
     Timeline,
     default_args_of,
+    holding_up,
     listed,
     peak,
     require_apart,
+    require_filled_in,
     require_order,
     require_schedule,
     require_work,
@@ -142,6 +144,7 @@ def test_each_task_keeps_its_table_or_report(submission, nights, more_reports):
     for attempt in trial.finished().attempts:
         if attempt.task_id in subjects and not attempt.scripted:
             trial.succeeded(attempt.task_id)
+            require_filled_in(trial, attempt, subjects[attempt.task_id])
             words = re.findall("[a-z]+", " ".join(task_output(attempt)).lower())
             kind, _, subject = attempt.task_id.partition("_")
             named = [name for task_id, name in subjects.items() if task_id.startswith(kind) and name in words]
@@ -262,3 +265,9 @@ def test_weights_ignore_new_reports(nights, more_reports):
             ),
             otherwise=grown.evidence(task_id),
         )
+
+
+@pytest.mark.step(4)
+def test_remarks_on_runs_that_hold_up_later_ones(nights, remark):
+    if risk := holding_up(nights[0], DAG):
+        remark(risk)

@@ -13,6 +13,7 @@ from daglings.checks.authoring import (
     Write,
     default_args_of,
     listed,
+    may_hide_errors,
     require_apart,
     require_failure,
     require_order,
@@ -171,7 +172,7 @@ def test_hides_no_kind_of_error(submission, plain, remark):
         scripts = {f"*.{ALIGN}": Script(states=("own",)), "*": Script()}
         return submission.play(Scenario(scheduled=False, actions=[*actions, Trigger(DAG)], scripts=scripts))
 
-    if not swallowing(plain):
+    if not may_hide_errors(plain):
         return
     for kind in sorted({*re.findall(r"\w+Error", submission.text)} & {*dir(builtins)}):
         library = f"def align(flight):\n    raise {kind}('The photos could not be aligned.')\n"

@@ -15,6 +15,7 @@ from daglings.checks.authoring import (
     Timeline,
     Trial,
     listed,
+    require_filled_in,
     require_independent_runs,
     require_schedule,
     seen,
@@ -240,6 +241,8 @@ def require_work(trial, job, shops):
     output = "\n".join(line for attempt in attempts.values() for line in task_output(attempt))
     evidence = "".join(map(trial.evidence, attempts.values()))
     assert output, f"A run of `{dag_id}` printed nothing, so it no longer does its work. Keep its task.{evidence}"
+    for attempt in attempts.values():
+        require_filled_in(trial, attempt, shops[0])
     done = [words for words in WORK_WORDS.values() if words in output.lower()]
     assert WORK_WORDS[job] in done or not done, f"`{dag_id}` does the other DAG's work: it is {done[0]}.{evidence}"
     others = [shop for shop in shops[1:] if shop in output]

@@ -16,6 +16,7 @@ from daglings.checks.authoring import (
     changes,
     count,
     listed,
+    may_hide_errors,
     require_failure,
     require_schedule,
     row_difference,
@@ -46,9 +47,10 @@ def cinema(submission):
     new = draw.day("summer", month_end=True)
     oldest = new.replace(day=draw.randint(2, 5))
     failing, empty = (new.replace(day=day) for day in sorted(draw.sample(range(22, 27), 2)))
+    exchanged = new.replace(day=draw.randint(8, 12))
     doubled, today = empty - 5 * DAY, new + draw.randint(3, 6) * DAY
     tickets = []
-    for day in (oldest, doubled, failing, new - DAY, new, new + DAY, today - DAY, today):
+    for day in (oldest, exchanged, doubled, failing, new - DAY, new, new + DAY, today - DAY, today):
         price = draw.randint(701, 1299)
         sold = [("Faust", 0), *[("Metropolis", price)] * 2, ("Metropolis", 450), ("Nosferatu", draw.randint(701, 1299))]
         sold += [(title, draw.randint(701, 1299)) for title in ('One\'s "Own" Way, 100%?', "Zoë :day", "metropolis")]
@@ -58,7 +60,9 @@ def cinema(submission):
     loaded = (oldest - 200 * DAY, oldest - DAY, empty, failing, new - DAY, new + DAY, today - DAY)
     takings = [(f"{day:%F}", film, draw.randint(4000, 9000)) for day in loaded for film in ("Metropolis", "Sunrise")]
     days = {"new": new, "oldest": oldest, "doubled": doubled, "empty": empty, "failing": failing, "today": today}
-    return SimpleNamespace(**days, tickets=tickets, takings=takings + sales(tickets, doubled) * 2)
+    moved = {"Metropolis": -450, "Nosferatu": 450}
+    takings += [(day, film, cents + moved.get(film, 0)) for day, film, cents in sales(tickets, exchanged)]
+    return SimpleNamespace(**days, exchanged=exchanged, tickets=tickets, takings=takings + sales(tickets, doubled) * 2)
 
 
 @pytest.fixture(scope="module")
@@ -95,7 +99,7 @@ def started(play, cinema):
     day, sums = f"{cinema.oldest:%F}", {film: cents for _, film, cents in sales(cinema.tickets, cinema.oldest)}
     stale = [(day, film, cents - 800 * (film == "Metropolis")) for film, cents in sums.items()]
     stale += [(day, "Faust", 0), (day, "Sunrise", 800)]
-    days = cinema.new, cinema.new, cinema.oldest - DAY
+    days = cinema.new, cinema.new, cinema.oldest - DAY, cinema.exchanged
     # Years later, and with nothing sold since the empty day: only the oldest ticket tells what is archived.
     later, early = cinema.today + 800 * DAY, [each for each in cinema.tickets if each[0] < f"{cinema.empty:%F}"]
     return (
@@ -257,6 +261,14 @@ def require_replaced(trial, done, tickets, circumstances):
                 "The run left the day as it was. A set or a dictionary of its rows hides the second copies.",
             ),
             (
+                done.after == done.before and {row[1] for row in done.after} == films,
+                "The run changed nothing. The films and their total can be right while their shares are not.",
+            ),
+            (
+                not done.after and not done.before,
+                "The run loaded nothing. Only the oldest ticket tells which days are archived." + done.evidence,
+            ),
+            (
                 not row_difference(done.after, done.before),
                 "The run changed nothing, so even a film with no tickets left kept its old row. A day that has "
                 "tickets is not archived, however old it is. Replace all its rows, whatever they add up to.",
@@ -287,6 +299,18 @@ def test_a_day_matches_its_tickets_whatever_it_held(started, cinema):
         )
     ):
         require_replaced(started[1], load(started[1], number), cinema.tickets, circumstances)
+    circumstances = f"When {cinema.exchanged:%F} was loaded again, after a ticket was exchanged for another film"
+    require_replaced(started[0], load(started[0], 3), cinema.tickets, circumstances)
+
+
+@pytest.mark.step(2)
+def test_loads_a_day_before_all_that_were_loaded(started, play, cinema):
+    # Code that only deletes and inserts cannot tell what else the table holds.
+    if started[0].code_has(r"(?i)(?<!delete from )(?<!insert into )daily_takings"):
+        later = [row for row in cinema.takings if row[0] > f"{cinema.oldest:%F}"]
+        trial = play("east", cinema.today, cinema.tickets, later, cinema.oldest)
+        circumstances = f"When {cinema.oldest:%F} was loaded, and only later days had been"
+        require_replaced(trial, load(trial, 0), cinema.tickets, circumstances)
 
 
 @pytest.mark.step(2)
@@ -323,7 +347,7 @@ def require_all_or_nothing(trial, done, circumstances):
 def test_a_failed_load_keeps_the_old_rows(started, play, cinema):
     trial, day = started[1], cinema.failing
     require_all_or_nothing(trial, load(trial, 3), f"When the database refused one of the rows for {day:%F}")
-    if swallowing(trial):
+    if may_hide_errors(trial):
         broken = play(
             "east", cinema.today, cinema.tickets, cinema.takings, day, damage=timing_out("INSERT", "daily_takings")
         )

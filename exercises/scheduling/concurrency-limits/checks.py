@@ -12,6 +12,7 @@ from daglings.checks.authoring import (
     listed,
     peak,
     require_apart,
+    require_filled_in,
     require_order,
     seen,
     settings_of,
@@ -92,6 +93,7 @@ def test_the_tasks_and_arrows_are_kept(trials, trial):
             f"`{task_id}` printed nothing, so it no longer does its work. Keep the starter's command."
             + alone.evidence(task_id)
         )
+        require_filled_in(alone, alone.succeeded(task_id)[0], task_id.partition("_")[2])
         fetched = [part for part in PARTS if part in output]
         assert task_id == "publish" or not fetched or task_id.removeprefix("fetch_") in fetched, (
             f"Expected `{task_id}` to fetch its own part, but it fetched {listed(fetched)}.{alone.evidence(task_id)}"

@@ -16,6 +16,7 @@ from daglings.checks.authoring import (
     changes,
     count,
     listed,
+    may_hide_errors,
     require_failure,
     require_schedule,
     row_difference,
@@ -176,6 +177,7 @@ def cause(run):
     has, zone = run.trial.code_has, run.trial.scenario.environment.get("TZ")
     missed = [tap for tap in run.missed if not tap.is_on_edge]
     clock, local = has(r"now\(|'now'|today\(|CURRENT_TIME"), has(r"astimezone\(\)|fromtimestamp|local")
+    is_early = any(tap.moment < run.start and not tap.is_on_edge for tap in run.extra)
     previous = has(r"\bprev_\w+_success\b")
     return seen(
         (
@@ -213,11 +215,11 @@ def cause(run):
             "Two people tapped at that moment, and only one was charged.",
         ),
         (
-            run.extra and previous,
+            previous and is_early,
             f"After a failed or missed run, this reaches back into that run's period:\n  {previous}",
         ),
         (
-            any(tap.moment < run.start and not tap.is_on_edge for tap in run.extra) and not missed,
+            is_early and not missed,
             "It reaches back before the start of its data interval." + run.evidence,
         ),
         otherwise=run.evidence,
@@ -268,7 +270,7 @@ def test_a_quiet_period_is_no_error_but_a_refused_charge_is(submission, trials, 
         f"`OR IGNORE` drops every row that breaks a constraint, with no error:\n  {ignoring}"
     )
     require_failure(trials[1], TASK, "When the database refused one of a period's charges")
-    if swallowing(trials[1]):
+    if may_hide_errors(trials[1]):
         databases = database(taps.values())
         databases["tram_fares"] += timing_out("INSERT", "charges")
         backfill = Backfill(DAG, START + PERIOD, START + PERIOD)
