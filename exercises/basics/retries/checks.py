@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from daglings.checks.authoring import (
     Script,
     Timeline,
+    Trigger,
     count,
     default_args_of,
     own_output,
@@ -293,3 +294,14 @@ def test_pages_for_an_early_error_without_words(submission, days):
                 otherwise=day.evidence(task_id),
             )
         )
+
+
+@pytest.mark.step(3)
+def test_remarks_on_a_page_that_needs_a_date(submission, days, remark):
+    if place := days[FETCH].code_has(r"\b(?:ds|ts|logical_date|data_interval_\w+)\b"):
+        undated = replace(outage(FETCH), latest_midnight=[], scheduled=False, actions=[Trigger(DAG, None)])
+        day = submission.play(undated)
+        if not day.outcome.limit and not pages_of(day):
+            remark(
+                f"A run that is started by hand may have no logical date. In such a run, nobody was paged:\n  {place}"
+            )

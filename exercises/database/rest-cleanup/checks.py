@@ -50,7 +50,9 @@ BEGIN DELETE FROM dag_run WHERE dag_id = 'sales' AND run_after = '{old}'; END;
 FAILURES = {500: "abs(-9223372036854775807 - 1)", 422: "zeroblob(3000000000)"}
 UNLISTABLE = """
 INSERT INTO dag_run (dag_id, run_id, run_type, state, log_template_id, run_after, start_date, end_date)
-VALUES ('sales', 'damaged', 'garbled', 'success', 1, '{old}', '{old}', '{old}');
+VALUES ('sales', 'first', 'manual', 'success', 1, '{old}', '{old}', '{old}'),
+       ('sales', 'second', 'manual', 'success', 1, '{old}', '{old}', '{old}'),
+       ('sales', 'damaged', 'garbled', 'success', 1, '{old}', '{old}', '{old}');
 """
 # No list of old runs holds this one, so only a look for the DAG's newest run fails.
 UNLISTABLE_NEWEST = """
@@ -282,10 +284,14 @@ def test_a_refused_delete_fails_the_task(submission, cleanups):
 def test_a_failed_list_fails_the_task(submission, cleanups):
     if cleanups["simple"].trial.code_has(READS_THE_STATUS + r"|\.get\(\s*[\"']dag_runs"):
         trial = Cleanup(submission, 30, [60, 2, 1], sql=UNLISTABLE).trial
-        later = Cleanup(submission, 30, [60, 40, 5], sql=UNLISTABLE_NEWEST)
+        later = {
+            "a request for the newest runs of `sales`": Cleanup(submission, 30, [60, 40, 5], sql=UNLISTABLE_NEWEST),
+            "the request for a later page": Cleanup(submission, 30, [70, 60, 50, 2, 1], page=2, sql=UNLISTABLE),
+        }
         assert_fails(trial, "When the API answered 500 to the request for the list")
-        if any(call.status == 500 for call in later.lists()):
-            assert_fails(later.trial, "When the API answered 500 to a request for the newest runs of `sales`")
+        for request, cleanup in later.items():
+            if any(call.status == 500 for call in cleanup.lists()):
+                assert_fails(cleanup.trial, f"When the API answered 500 to {request}")
 
 
 @pytest.mark.step(3)

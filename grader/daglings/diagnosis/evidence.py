@@ -50,7 +50,7 @@ def default_args_of(dag: Dag) -> dict[str, Any]:
 def rule_of(dag: Dag, task_id: str) -> str:
     task = dag.tasks[task_id]
     if task.serialized.get("is_teardown"):
-        return f"`{task_id}` is a teardown, which runs whatever became of the tasks before it"
+        return f"`{task_id}` is a teardown, which runs whatever became of the tasks before it, unless its setup failed"
     return f"the trigger rule of `{task_id}` is `{task.trigger_rule}`{_source(dag, 'trigger_rule', task.trigger_rule)}"
 
 
