@@ -16,6 +16,7 @@ from daglings.checks.authoring import (
     count,
     holding_up,
     listed,
+    may_hide_errors,
     require_failure,
     require_schedule,
     seen,
@@ -58,6 +59,17 @@ VALUES ('sales', 'first', 'manual', 'success', 1, '{old}', '{old}', '{old}'),
 UNLISTABLE_NEWEST = """
 INSERT INTO dag_run (dag_id, run_id, run_type, state, log_template_id, logical_date, run_after, start_date)
 VALUES ('sales', 'damaged', 'scheduled', 'garbled', 1, '{recent}', '{recent}', '{recent}');
+"""
+# For `requests` and `urllib`.
+DROPPED_CONNECTION = """
+from http.client import HTTPConnection
+
+def putrequest(self, method, url, *arguments, put=HTTPConnection.putrequest, **options):
+    if method == "DELETE" and "/billing/" in url:
+        raise ConnectionResetError(104, "Connection reset by peer")
+    put(self, method, url, *arguments, **options)
+
+HTTPConnection.putrequest = putrequest
 """
 DAG_LIST = r"/dags/?(\?|$)"
 READS_THE_STATUS = r"status_code|\.(status|code|ok|is_\w+)\b|\b(except|finally|suppress)\b"
@@ -281,6 +293,14 @@ def test_a_refused_delete_fails_the_task(submission, cleanups):
 
 
 @pytest.mark.step(2, needs=[1])
+def test_a_lost_connection_fails_the_task(submission, cleanups):
+    if may_hide_errors(cleanups["simple"].trial):
+        cleanup = Cleanup(submission, 30, [60, 2, 1], files={"plugins/graders_network.py": DROPPED_CONNECTION})
+        if not cleanup.trial.outcome.limit and cleanup.old_left():
+            require_failure(cleanup.trial, TASK, "When the connection broke during a delete")
+
+
+@pytest.mark.step(2, needs=[1])
 def test_a_failed_list_fails_the_task(submission, cleanups):
     if cleanups["simple"].trial.code_has(READS_THE_STATUS + r"|\.get\(\s*[\"']dag_runs"):
         trial = Cleanup(submission, 30, [60, 2, 1], sql=UNLISTABLE).trial
@@ -376,13 +396,15 @@ def test_goes_on_after_a_run_that_is_gone(submission, cleanups):
 
 @pytest.mark.step(4)
 def test_has_no_last_page_of_its_own(submission, cleanups):
-    """For code that may cap its work, or that lists the DAGs, which come in pages too."""
+    """For code that may cap its work, that lists the DAGs, which come in pages too, or that rereads page one."""
     cap = cleanups["long"].trial.code_has(CAPPED_LOOP)
     lists_dags = any(re.search(DAG_LIST, call.target) for call in cleanups["long"].calls())
-    if not (cap or lists_dags):
+    rereads = not cleanups["long"].asked(r"offset=[1-9]|cursor=.")
+    if not (cap or lists_dags or rereads):
         return
     ages = [*range(142 if cap else 42, 40, -1), 3, 2]
-    cleanup = Cleanup(submission, 30, ages, page=1, limits=replace(Scenario().limits, rest_calls=1000))
+    retired = [("tax_report", 400, "success", "scheduled")]
+    cleanup = Cleanup(submission, 30, ages, retired, page=1, limits=replace(Scenario().limits, rest_calls=1000))
     if cleanup.trial.outcome.limit or not any(each.state == "success" for each in cleanup.trial.attempts(TASK)):
         return
     gone, left = cleanup.gone(), cleanup.old_left()
@@ -391,6 +413,7 @@ def test_has_no_last_page_of_its_own(submission, cleanups):
         f"With one entry a page, your task deleted {count(len(gone), 'old run')}, left {len(left)} and succeeded."
         + seen(
             (lists_dags and unseen, f"It never asked for those of {listed(unseen)}. The list of DAGs has pages too."),
+            (rereads and not gone, "It only ever reads the first page, and that held a run which it spares."),
             (cap, f"If this caps the work, go on until no page is left:\n  {cap}"),
             otherwise=cleanup.trial.evidence(TASK),
         )

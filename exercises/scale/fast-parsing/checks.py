@@ -100,6 +100,8 @@ def data(submission):
         "dags/emptied.py": ("soon = None\n", "", "was emptied in the store"),
         f"dags/finance/{word.retired}.py": ("retired = True\n", None, "was removed from a subfolder of the store"),
         f"dags/finance/{word.kept}.py": ("days = 9\n", None, f"was removed from the store, while `{kept}` stayed"),
+        "dags/old_name.py": ("moved = True\n", None, "was renamed in the store, so its checksum is still listed"),
+        "dags/new_name.py": (None, "moved = True\n", "is the new name of `dags/old_name.py`"),
         "dags/finance/sql/old.sql": ("SELECT 0\n", None, "was removed from the store, and is no `.py` file"),
         "dags/finance/.airflowignore": ("*\n", None, "was removed from the store, and is a hidden file"),
         "dags/.old/draft.py": ("draft = 1\n", None, "was removed from the store, and is in a hidden folder"),

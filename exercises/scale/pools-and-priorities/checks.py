@@ -146,8 +146,7 @@ def test_each_task_keeps_its_table_or_report(submission, nights, more_reports):
             trial.succeeded(attempt.task_id)
             require_filled_in(trial, attempt, subjects[attempt.task_id])
             words = re.findall("[a-z]+", " ".join(task_output(attempt)).lower())
-            kind, _, subject = attempt.task_id.partition("_")
-            named = [name for task_id, name in subjects.items() if task_id.startswith(kind) and name in words]
+            subject, named = subjects[attempt.task_id], [name for name in subjects.values() if name in words]
             assert not named or subject in named, (
                 f"Expected `{attempt.task_id}` to work on `{subject}`, as in the starter, but it works on "
                 f"{listed(named)}.{trial.evidence(attempt)}"
