@@ -23,7 +23,7 @@ from daglings.checks.authoring import (
 
 DAG, GRADERS = "booking_checks", "graders_row_counts"
 HEADER, STALE = "room,nights\n", "left over,0\n"
-TEMPLATE = "{{ var.value.hotel }}/{{ (logical_date | ds_nodash) ~ '.csv' }}"
+TEMPLATE = "{{ var.value.hotel }}/{{ logical_date.year // 10 }}0s/{{ (logical_date | ds_nodash) ~ '.csv' }}"
 DAY = timedelta(days=1)
 SLIPS = ("NameError", "UnboundLocalError", "AttributeError")
 """Errors on the way to the `raise`."""
@@ -66,7 +66,7 @@ class Inputs(NamedTuple):
 
     @property
     def templated(self):
-        return f"{self.hotel}/{self.date:%Y%m%d}.csv"
+        return f"{self.hotel}/{self.date.year // 10}0s/{self.date:%Y%m%d}.csv"
 
     @property
     def bookings(self):
@@ -260,6 +260,10 @@ def test_the_minimum_is_enough(used):
 def test_renders_the_path(used, given):
     attempts = used.attempts("templated_path")
     missed = missed_file(attempts)
+    tidied = (
+        any(f"/{given.date.year / 10}0s/" in f"{each.rendered} {each.error and each.error.text}" for each in attempts),
+        "The template's `//` became `/` before it was filled in. Store `path` as it is, and tidy it only in `execute`.",
+    )
     assert not missed, (
         f'Given `path="{TEMPLATE}"`, expected the task to read {given.templated}, but it looked for {missed}.'
         + seen(
@@ -275,6 +279,7 @@ def test_renders_the_path(used, given):
                 given.templated in str(attempts[0].rendered) and "{{" in missed,
                 "Airflow filled in the listed attribute, but not a copy that `__init__` made. Use it in `execute`.",
             ),
+            tidied,
             otherwise=used.evidence("templated_path"),
         )
     )
@@ -286,6 +291,7 @@ def test_renders_the_path(used, given):
             used.code_has(r"\bjinja2\b") and any(each.error and "Template" in each.error.type for each in attempts),
             "Plain Jinja lacks Airflow's filters. List the attribute in `template_fields`, and Airflow renders it.",
         ),
+        tidied,
     )
     if used.returned("full_file") != [None]:
         require_count(used, "templated_path", given.rows)

@@ -31,8 +31,8 @@ NOW, DAY = datetime(2035, 6, 18, 0, 5, tzinfo=UTC), timedelta(days=1)
 COLUMNS = "id INTEGER PRIMARY KEY, name TEXT NOT NULL, town TEXT"
 MOVED = 5
 """The id of the member whose row the copy comes to refuse."""
-SPECIAL_CASES = r"(?i)\b(if|or|assert|while|max|min|sum)\b|zip\(\*"
-LARGE_BATCH = r"(?i)(limit|fetchmany|batch|chunk|size|max|\[:).*\b([2-9]_?\d{3}|10_?000)\b"
+SPECIAL_CASES = r"(?i)\b(if|or|assert|while|max|min|sum|next|pop|join)\b|zip\(\*|\w\[-?[01]\]|/ *len\("
+LARGE_BATCH = r"(?<!datetime\()\b(?!1_?000\b)([1-9]_?\d{3}|10_?000)\b"
 FORGIVING = r"(?i)\b(exists|sqlite_master|test_connection)\b"
 
 
@@ -43,6 +43,7 @@ def members(draw, number):
         *zip(draw.texts(), draw.texts(), strict=True),
         *[(name, each) for each in (town, town, None, "", "None", "007")],
         ("van der McBerg", "ST  IVES"),
+        (f"""{name} "Red" O'Hara""", town),
         (" ".join(draw.words(45)), town),
     ]
     people += [(word.title(), town) for word in draw.words(number - len(people))]

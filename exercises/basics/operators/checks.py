@@ -86,6 +86,16 @@ def written_by(trial, task_id):
     return trial.outcome.files.get(f"work/{RESULTS[task_id]}", "").strip()
 
 
+def has_helpers(trial):
+    return bool(set(trial.dag(DAG).tasks) - {COUNT, ADD_UP, LOCK_UP})
+
+
+def was_passed_over(trial, task_id):
+    """Another task succeeded and had it skipped, and nothing failed."""
+    states = {ti.task_id: ti.state for run in trial.outcome.runs for ti in run.tasks if ti.task_id != LOCK_UP}
+    return states.get(task_id) == "skipped" and set(states.values()) == {"success", "skipped"}
+
+
 def require_no_early_work(trial, task_id):
     trial.task(DAG, task_id)
     file = RESULTS[task_id]
@@ -125,7 +135,7 @@ def require_no_false_number(trial, oddity, task_id, remark):
     """A file that does not even load on that evening is left to step 3."""
     states = [attempt.state for attempt in trial.outcome.attempts if attempt.task_id == task_id]
     when, written = f"On an evening when {ORDERS} {oddity}, `{task_id}`", written_by(trial, task_id)
-    if not {"success", "skipped"}.intersection(states):
+    if not {"success", "skipped"}.intersection(states) and not was_passed_over(trial, task_id):
         if states and oddity == EMPTY:
             remark(f"{when} failed. It is better to write 0.")
         return
@@ -137,8 +147,14 @@ def require_no_false_number(trial, oddity, task_id, remark):
     assert oddity not in (MISSING, EMPTY) or not written.isdecimal() or not written.strip("0"), (
         f"{ended}, and {RESULTS[task_id]} holds {written[:80]}, although there were no orders.{trial.evidence(task_id)}"
     )
-    if oddity != EMPTY:
+    if oddity == MISSING or (oddity != EMPTY and task_id == ADD_UP):  # A garbled line can still be counted.
         remark(f"{ended}, so nobody would be told. It is safer to let it fail.")
+
+
+def require_no_false_numbers(evening_when, task_id, remark):
+    odd = {oddity: evening_when(oddity) for oddity in ODD_ORDERS}
+    for oddity, trial in odd.items():
+        require_no_false_number(trial, oddity, task_id, remark)
 
 
 @pytest.mark.step(1)
@@ -159,13 +175,14 @@ def test_counts_the_orders(evenings, evening_when, remark):
             (written == str(len(set(orders))), "That counts equal lines once, but each of them is an order."),
             (written == str(sum(prices_of(orders))), f"That is the takings, which belong in {RESULTS[ADD_UP]}."),
         )
-    has_helpers = set(alone.dag(DAG).tasks) - {COUNT, ADD_UP, LOCK_UP}  # One of them may file the orders away.
-    assert has_helpers or alone.outcome.files.get(f"work/{ORDERS}") == alone.scenario.files[f"work/{ORDERS}"], (
+    is_intact = alone.outcome.files.get(f"work/{ORDERS}") == alone.scenario.files[f"work/{ORDERS}"]
+    assert is_intact or has_helpers(alone), (  # A helper may file the orders away.
         f"`{COUNT}` changed or removed {ORDERS}, which `{ADD_UP}` needs too. Only read it.{alone.evidence(COUNT)}"
     )
     require_no_false_number(evenings[MISSING], MISSING, COUNT, remark)
-    if not re.fullmatch(rf"wc -l *< *{ORDERS} *> *\S+", str(busy.task(DAG, COUNT).serialized.get("bash_command"))):
-        require_no_false_number(evening_when(EMPTY), EMPTY, COUNT, remark)
+    command = str(busy.task(DAG, COUNT).serialized.get("bash_command"))
+    if has_helpers(busy) or not re.fullmatch(rf"wc -l *< *{ORDERS} *> *\S+", command):
+        require_no_false_numbers(evening_when, COUNT, remark)
 
 
 @pytest.mark.step(2)
@@ -184,10 +201,9 @@ def test_adds_up_the_takings(submission, evenings, evening_when, remark):
     )
     require_no_false_number(evenings[MISSING], MISSING, ADD_UP, remark)
     function = re.search(r"def add_up_prices.*?\n\n", submission.starter, re.DOTALL)[0]
-    if f"\n\n{function}" not in submission.text or not trial.code_has(r"python_callable=add_up_prices\s*[,)]"):
-        odd = {oddity: evening_when(oddity) for oddity in ODD_ORDERS}
-        for oddity, odd_trial in odd.items():
-            require_no_false_number(odd_trial, oddity, ADD_UP, remark)
+    is_as_given = f"\n\n{function}" in submission.text and trial.code_has(r"python_callable=add_up_prices\s*[,)]")
+    if has_helpers(trial) or not is_as_given:
+        require_no_false_numbers(evening_when, ADD_UP, remark)
 
 
 @pytest.mark.step(3)

@@ -13,6 +13,7 @@ from daglings.checks.authoring import (
     Trigger,
     count,
     default_args_of,
+    may_hide_errors,
     own_output,
     own_world,
     require_failure,
@@ -63,6 +64,10 @@ def has_paged(process):
 
 def pages_of(day):
     return day.finished().files.get(PAGES, "").splitlines()
+
+
+def is_choosy(day):
+    return day.code_has(CHOOSY) or may_hide_errors(day)
 
 
 def why_not_set(day, task_id, name):
@@ -249,7 +254,7 @@ def test_pages_once_for_the_last_failure(days):
 @pytest.mark.step(3)
 def test_pages_for_any_error_and_after_a_restart(submission, days):
     """Only code that looks at the error or the try can tell these failures from the others."""
-    if not days[FETCH].code_has(CHOOSY):
+    if not is_choosy(days[FETCH]):
         return
     odd_days = {
         task_id: submission.play(
@@ -280,19 +285,25 @@ def test_pages_for_any_error_and_after_a_restart(submission, days):
 
 @pytest.mark.step(3)
 def test_pages_for_an_early_error_without_words(submission, days):
-    if not days[FETCH].code_has(CHOOSY):
+    if not is_choosy(days[FETCH]):
         return
     for task_id, day in [(task_id, submission.play(raising(GIVE_UP, outage(task_id)))) for task_id in SERVICES]:
         how = "failed for good with an `AirflowFailException` that had no message"
         require_failure(day, task_id, "When its service raised an `AirflowFailException`")
         require_no_silent_callback(day, task_id, how)
         place = day.code_has("try_number")
-        assert any(task_id in page for page in pages_of(day)), (
-            f"When `{task_id}` {how}, nobody was paged with its id."
-            + seen(
-                (place, f"That error ends a task at once, though it has tries left. Do not count them:\n  {place}"),
-                otherwise=day.evidence(task_id),
-            )
+        pages = pages_of(day)
+        assert any(task_id in page for page in pages), f"When `{task_id}` {how}, nobody was paged with its id." + seen(
+            (place, f"That error ends a task at once, though it has tries left. Do not count them:\n  {place}"),
+            otherwise=day.evidence(task_id),
+        )
+        handler = day.code_has(r"except\b.*AirflowFailException")
+        assert len(pages) == 1, f"When `{task_id}` {how}, expected 1 page, but there were {len(pages)}." + seen(
+            (
+                handler and settings_of(day.task(DAG, task_id)).get("has_on_failure_callback"),
+                f"`on_failure_callback` runs for that error too, so this needs no page of its own:\n  {handler}",
+            ),
+            otherwise=day.evidence(task_id),
         )
 
 

@@ -174,6 +174,15 @@ def texts_in(value):
     return [value] if isinstance(value, str) else []
 
 
+def file_of(survey):
+    return f"{next(iter(texts_in(survey.pushed)), ''):.100}".replace(f"{WORK}/", "")
+
+
+def is_of_the_moment(name):
+    """It has `NOW`'s fraction. A real clock would have moved on between two runs."""
+    return re.search("27[12]", name)
+
+
 def require_count(trial, survey, circumstances=""):
     attempt, found, birds = succeeded(trial, survey, "count_birds", circumstances), survey.counted, survey.birds
     assert is_count(found, birds), (
@@ -270,9 +279,8 @@ def test_each_run_has_its_own_file(trial, surveys):
     busy, quiet = surveys["busy"], surveys["quiet"]
     if lacked_a_date(quiet):
         succeeded(trial, quiet, "count_birds", "Name the file by `run_id`, which every run has. ")
-    name = f"{next(iter(texts_in(quiet.pushed)), ''):.100}".replace(f"{WORK}/", "")
-    is_of_the_moment = re.search("27[12]", name)  # `NOW`'s fraction. A real clock would have moved on between the two.
-    assert is_of_the_moment or not shared_a_file(surveys), (
+    name = file_of(quiet)
+    assert is_of_the_moment(name) or not shared_a_file(surveys), (
         f"Two runs overlapped, with {busy.birds} and 0 birds, but both counted {busy.counted}."
         + seen(
             (busy.pushed != quiet.pushed, "They pushed different names, so `count_birds` read the other's file too."),
@@ -281,6 +289,32 @@ def test_each_run_has_its_own_file(trial, surveys):
             otherwise=f" Both used `{name}`. Of all that describes a run, only the whole `run_id` is unique.",
         )
     )
+
+
+@pytest.mark.step(2, needs=[1])
+def test_runs_of_one_kind_share_no_file(submission, trial, surveys):
+    if trial.outcome.runs[0].run_id in file_of(surveys["busy"]):
+        return
+    dates = {3: NOW - HOUR, 4: NOW, 5: None, 6: None}
+    crowd = submission.play(
+        Scenario(
+            now=NOW,
+            scheduled=False,
+            files={"plugins/bird_archive.py": ARCHIVE},
+            scripts={f"{DAG}.announce": Script()},
+            actions=[Trigger(DAG, date, {"sightings": number}) for number, date in dates.items()],
+        )
+    )
+    runs = dict(zip(dates, crowd.finished().runs, strict=False))
+    for kind, numbers in (("of the same day", (3, 4)), ("without a date", (5, 6))):
+        pair = [survey_of(crowd, runs[number], 0, number) for number in numbers if number in runs]
+        names = [file_of(survey) for survey in pair]
+        if len(pair) == 2 and names[0] == names[1] != "" and not is_of_the_moment(names[0]):
+            assert all(is_count(survey.counted, survey.birds) for survey in pair), (
+                f"Two runs {kind} overlapped, with {pair[0].birds} and {pair[1].birds} birds, but they counted "
+                f"{pair[0].counted!r:.80} and {pair[1].counted!r:.80}: both used `{names[0]}`. "
+                "Name the file by the whole `run_id`, in every run."
+            )
 
 
 @pytest.mark.step(2, needs=[1])

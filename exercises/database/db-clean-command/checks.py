@@ -47,6 +47,7 @@ ADVICE = {
     "-: command not found|--[a-z-]+: command not found": "A command that goes on needs a `\\` at the line's very end.",
     "airflow: (command not found|No such file)": "Here `airflow` is on the `PATH` that the script is given.",
     "(days|DAYS|cutoff|CUTOFF): command not found": "Bash allows no spaces around `=`.",
+    "File exists": "Cron runs the script every night, and what it wrote the night before is still there.",
     "Permission denied": "Here the script may write files only in its current folder.",
 }
 
@@ -54,7 +55,7 @@ ADVICE = {
 class Run:
     """The script's cutoff may lie from `earliest` to `latest`, so that it can be a midnight."""
 
-    def __init__(self, submission, how, days, environment, arguments=(), sql="", east=False, quiet=False):
+    def __init__(self, submission, how, days, environment, arguments=(), sql="", east=False, quiet=False, again=False):
         # A script may ask Python or Bash itself, which read the real clock.
         now = datetime.now(UTC).replace(minute=0, second=0, microsecond=0)
         self.how, self.days, self.zone = how, days, None
@@ -67,6 +68,7 @@ class Run:
         dates = {self.earliest - timedelta(minutes=3), self.latest, *(now - age * DAY for age in ages)}
         dates = {now - 2 * DAY} if quiet else dates
         first, second = submission.draw("dags").words(2)
+        nights = ["earlier", "script"] if again else ["script"]
         scenario = Scenario(
             now=now,
             duration=timedelta(0),
@@ -76,7 +78,7 @@ class Run:
             ],
             databases={METADATA: LEFTOVERS + sql},
             environment={"TZ": self.zone} if east else {},
-            actions=[Shell("script", f"config/{submission.file}", list(arguments), environment)],
+            actions=[Shell(name, f"config/{submission.file}", list(arguments), environment) for name in nights],
             queries=QUERIES,
         )
         self.trial = submission.play(scenario, folder="config", show=RowsByAge("task_instance", days, "task instances"))
@@ -123,6 +125,18 @@ def runs(submission):
         "outage": Run(submission, "With a failing table", 30, {}, sql=timing_out("DELETE", "task_instance")),
         "negative": keeping(-30),
     }
+
+
+@pytest.fixture(scope="module")
+def outages(submission, runs):
+    """Pairs of a table and a run in which its deletes fail."""
+    failures = []
+    # Code that cleans table by table, or reads Airflow's output, may handle one failure and miss another.
+    if runs["outage"].trial.code_has(r"\bgrep\b|=~|--tables|\s-t\s|\$\(\s*airflow"):
+        cleaned = ["log", "dag_run", *["job"] * bool(runs["default"].gone("job"))]
+        failures = [*((table, timing_out("DELETE", table)) for table in cleaned), ("log", refusing("DELETE", "log"))]
+    others = [(table, Run(submission, "With a failing table", 30, {}, sql=sql)) for table, sql in failures]
+    return [("task_instance", runs["outage"]), *others]
 
 
 def assert_only_the_old_rows_went(run):
@@ -190,6 +204,14 @@ def test_succeeds_when_nothing_is_due(submission, runs):
         ).require_success()
 
 
+@pytest.mark.step(1)
+def test_succeeds_on_the_second_night(submission, runs):
+    # Only a folder or a lock that the script leaves behind can stand in its way.
+    if runs["default"].trial.code_has(r"(?i)\bmkdir\b|\btouch\b|lock"):
+        runs["default"].require_success()
+        Run(submission, "On its second night", 30, {}, again=True).require_success()
+
+
 @pytest.mark.step(2)
 def test_a_dry_run_counts_and_deletes_nothing(submission, runs):
     runs["default"].require_cleaning()
@@ -236,7 +258,7 @@ def assert_only_counts(run, runs):
 
 
 @pytest.mark.step(3)
-def test_leaves_no_archive_tables(runs, remark):
+def test_leaves_no_archive_tables(runs, outages, remark):
     runs["default"].require_cleaning()
     for run in (runs["default"], runs["longer"]):
         archives = [row.name for row in changes(run.trial, "archives").added]
@@ -258,27 +280,21 @@ def test_leaves_no_archive_tables(runs, remark):
                 otherwise=" Skip the archives, or drop them all after the cleanup.",
             )
         )
-    archives = changes(runs["outage"].trial, "archives").added
-    assert not archives, (
-        f"On a night when the deletes from one table failed, your script left {count(len(archives), 'archive table')}. "
-        "Skip the archives, or drop them after a failed cleanup too."
-    )
+    for table, run in outages:
+        archives = changes(run.trial, "archives").added
+        assert not archives, (
+            f"On a night when the deletes from one table failed (`{table}`), your script left "
+            f"{count(len(archives), 'archive table')}. Skip the archives, or drop them after a failed cleanup too."
+        )
     if not runs["default"].gone("archives"):
         remark("An archive table from an earlier cleanup stayed. `--skip-archive` only avoids new ones.")
 
 
 @pytest.mark.step(4)
-def test_a_failure_shows_in_the_exit_code(submission, runs):
+def test_a_failure_shows_in_the_exit_code(runs, outages):
     runs["default"].require_cleaning()
-    assert_fails(runs["outage"], "task_instance")
-    # Code that cleans table by table, or reads Airflow's output, may notice one failure and miss another.
-    if runs["outage"].trial.code_has(r"\bgrep\b|=~|--tables|\s-t\s|\$\(\s*airflow"):
-        cleaned = ["log", "dag_run", *["job"] * bool(runs["default"].gone("job"))]
-        failures = [*((table, timing_out("DELETE", table)) for table in cleaned), ("log", refusing("DELETE", "log"))]
-        for table, run in [
-            (table, Run(submission, "With a failing table", 30, {}, sql=sql)) for table, sql in failures
-        ]:
-            assert_fails(run, table)
+    for table, run in outages:
+        assert_fails(run, table)
 
 
 def assert_fails(run, table):

@@ -91,10 +91,10 @@ def reports_around(moment):
 
 
 @pytest.fixture(scope="module")
-def trials(submission, depot):
+def play(submission, depot):
     scans = table("scans", "scanned_at TEXT", [(f"{scan:%F %T}",) for scan in Counter(depot.scans).elements()])
 
-    def play(side, **settings):
+    def start(side, **settings):
         scenario = Scenario(
             now=depot.due + 19 * HOUR + 10 * MINUTE,
             duration=8 * MINUTE,
@@ -105,6 +105,11 @@ def trials(submission, depot):
         )
         return submission.play(scenario)
 
+    return start
+
+
+@pytest.fixture(scope="module")
+def trials(play, depot):
     files = {f"work/{name}": OLD_REPORT for name in (*reports_around(depot.quiet), "parcels_2025-12-24.txt")}
     # A folder in the report's place makes it impossible to write.
     files |= {f"work/{name}/taken": "" for name in reports_around(depot.busy)}
@@ -323,6 +328,22 @@ def test_a_late_winter_run_counts_its_own_day_and_failures_show(trials, depot):
         require_failure(trial, WRITE, "When the report could not be written")
     run_near(trials[0], depot.broken)
     require_failure(trials[0], COUNT, "When the table `scans` could not be read")
+
+
+@pytest.mark.step(3)
+def test_overlapping_runs_each_report_their_own_count(trials, play, depot):
+    # An XCom belongs to one run, whereas a file or a Variable may be shared.
+    if trials[0].code_has(rf"xcom_pull\(.*{COUNT}\W") or trials[0].dag(DAG).serialized.get("max_active_runs") == 1:
+        return
+    trial = play("west", scheduled=False, actions=[Backfill(DAG, depot.busy - DAY, depot.busy)])
+    runs = [run for run in trial.finished().runs if run.states.get(WRITE) == "success"]
+    due = {report_of(run.run_after): f"{counted(trial, run)} parcels" for run in runs}
+    for name, expected in due.items():
+        text = reports(trial).get(name, "")
+        assert text == expected or text not in due.values(), (
+            f'When two days ran in one backfill, expected {name} to say "{expected}", but it says {text!r}. '
+            "The runs overlapped. Hand the count over as an XCom: unlike a file or a Variable, it belongs to one run."
+        )
 
 
 @pytest.mark.step(3)

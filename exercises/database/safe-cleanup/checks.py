@@ -57,6 +57,13 @@ OWN_EVENT = (
 OWN_ROWS = Query(
     " UNION ALL ".join(f"SELECT '{name}' AS name FROM {name} WHERE run_id = 'earlier'" for name in ("dag_run", "log"))
 )
+# An integer overflow is an `OperationalError` that can wait for one row: the last of its kind.
+LATE_OUTAGE = """
+CREATE TRIGGER late_outage BEFORE DELETE ON {table}
+WHEN OLD.{kind} AND (SELECT count(*) FROM {table} WHERE {kind}) = 1
+BEGIN SELECT abs(-9223372036854775807 - 1); END;
+"""
+EARLY_EXIT = r"\bbreak\b|\bwhile\b.*([<>]|!=|\band\b)"
 CAPPED_LOOP = (
     r"(?i)\brange\((?!0,\s*len)|max_?(batch(?!_size)|round|loop|iter|pass|rows|runs|del)|[<>]=?\s*[1-9]\d|islice"
 )
@@ -191,8 +198,9 @@ def cleanups(submission):
     variables = {RETENTION: days, BATCH: draw.randint(3, 6)}
     is_guarded = GUARD.search(submission.text) and re.search(r"\b(raise|assert)\b", submission.text)
     preview = Trigger(DAG, conf={"dry_run": True}, after=timedelta(minutes=30))
+    own_history = {"sql": OWN_HISTORY + OWN_EVENT, "queries": QUERIES | {"own": OWN_ROWS}}
     return {
-        "default": Cleanup(submission, 28, {}, events=1000, previews=[ALL_YEAR]),
+        "default": Cleanup(submission, 28, {}, events=1000, previews=[ALL_YEAR], **own_history),
         "set": Cleanup(submission, days, variables, dry_run=False, environment=draw.machine("east")),
         "dry": Cleanup(submission, 1, {RETENTION: 1, BATCH: 1}, dry_run=True),
         "quiet": Cleanup(submission, 28, {}, roles=STAYING, actions=[preview]),
@@ -340,18 +348,17 @@ def test_spares_nothing_else(deleting):
     assert not others, f"Your task also deleted or changed rows in {listed(others)} that belong to no deleted run."
 
 
-def assert_own_history_goes(submission, cleanup, table, noun):
-    # Only code that passes over some DAG can pass over its own.
-    if place := cleanup.trial.code_has(r"(?i)dag_id\W{0,2}\s*(!=|<>|not.?in|is.?not|not.?like|is_distinct)|~.*dag_id"):
-        own = Cleanup(submission, 28, {}, sql=OWN_HISTORY + OWN_EVENT, queries=QUERIES | {"own": OWN_ROWS})
-        assert (table,) not in own.rows("own").after, (
-            f"Your task kept an old {noun} of `{DAG}` itself. Its history expires as that of any DAG does:\n  {place}"
-        )
+def assert_own_history_goes(cleanup, table, noun):
+    assert (table,) not in cleanup.rows("own").after, (
+        f"Your task kept an old {noun} of `{DAG}` itself. Its history expires as that of any DAG does."
+    )
 
 
 @pytest.mark.step(2)
-def test_does_not_spare_its_own_runs(submission, deleting):
-    assert_own_history_goes(submission, deleting, "dag_run", "manual run")
+def test_does_not_spare_its_own_runs(deleting):
+    # That run is manual and undated. If others like it stay too, its DAG is not the cause.
+    if not deleting.left("never scheduled") and not deleting.left("undated"):
+        assert_own_history_goes(deleting, "dag_run", "manual run")
 
 
 @pytest.mark.step(2)
@@ -416,7 +423,7 @@ def test_dry_run_reports_zero(cleanups):
 
 
 @pytest.mark.step(4, points=1)
-def test_deletes_old_events(submission, cleanups, deleting):
+def test_deletes_old_events(cleanups, deleting):
     for cleanup in (deleting, cleanups["set"]):
         if cleanup.left("old") or cleanup.gone("recent"):
             continue  # Step 1 has reported the cutoff.
@@ -450,7 +457,8 @@ def test_deletes_old_events(submission, cleanups, deleting):
         f"One night, no run was old enough to go, and your task left {count(len(stale), 'log row')} from before the "
         "cutoff. Clean the event log whether or not any runs are due."
     )
-    assert_own_history_goes(submission, deleting, "log", "log row")
+    if not deleting.left("old"):
+        assert_own_history_goes(deleting, "log", "log row")
 
 
 @pytest.mark.step(4)
@@ -472,7 +480,7 @@ def test_keeps_transactions_small(cleanups):
 
 @pytest.mark.step(4)
 def test_needs_no_second_night(submission, deleting):
-    if not deleting.trial.code_has(CAPPED_LOOP):
+    if not deleting.trial.code_has(f"{CAPPED_LOOP}|{EARLY_EXIT}"):
         return
     backlog = Cleanup(submission, 28, {BATCH: 1}, events=1000, more_ages=[51 + hour / 24 for hour in range(100)])
     if backlog.trial.outcome.limit or not any(each.state == "success" for each in backlog.trial.attempts(TASK)):
@@ -497,5 +505,13 @@ def test_a_refused_delete_fails_the_task(submission, deleting):
                 (" with an `OperationalError`", timing_out("DELETE", table)),
             )
         }
+        for table, kind, is_spared in (
+            ("dag_run", "dag_id = 'repair'", any(row.dag_id == "repair" for row in deleting.rows("runs").kept)),
+            ("log", "event = 'cli_dag_list'", any(not row.dag_id for row in deleting.rows("events").kept)),
+        ):
+            if not is_spared:  # Otherwise the task never meets the outage.
+                outages[f"When a delete from `{table}` raised an `OperationalError` after the first batches"] = Cleanup(
+                    submission, 28, {BATCH: 2}, sql=LATE_OUTAGE.format(table=table, kind=kind)
+                )
         for circumstances, outage in outages.items():
             require_failure(outage.trial, TASK, circumstances)

@@ -31,6 +31,7 @@ ONE, BROKEN, MANY, NONE = range(4)
 OTHER_FILES = ("notes.txt", "north.csv.tmp", "about_csv", "last_year/south.csv")
 TROUBLES = {
     "semicolons.csv": "had semicolons for commas, and so no column `kwh`",
+    "placeholder.csv": 'had "N/A" in place of a reading',
     "utf16.csv": "was saved as UTF-16",
     "withdrawn.csv": "was gone by the time its copy ran",
 }
@@ -55,12 +56,12 @@ def play(submission, actions, **more):
 
 @pytest.fixture(scope="module")
 def deliveries(submission):
-    """By day. Two districts have the same sum, and one has no readings."""
+    """By day. Two districts have the same sum, one has no readings, and the lone one feeds in."""
     draw = submission.draw("readings")
     first, second, third, fourth = draw.words(4)
     readings = [7, 7, 0, -3, 1_234_567, *draw.choices(range(1, 90), k=1100)]
     return {
-        ONE: {fourth: draw.numbers(1, 300, 2)},
+        ONE: {fourth: [-kwh for kwh in draw.numbers(1, 300, 2)]},
         MANY: {f"st.{first} hills": readings, f"st.{second}": [sum(readings) - 1, 1], f"Ø{third}-2": []},
         NONE: {},
     }
@@ -150,7 +151,7 @@ def require_total(trial, day, districts):
         )
     (attempt, *_) = succeeded(trial, day, "report", f"The inbox had {files}. ")
     output = re.sub(r"(?<=\d),(?=\d{3})", "", "\n".join(task_output(attempt)))
-    totals = [float(each) for each in re.findall(r"\btotal:?\s+(\d+(?:\.\d+)?)\s*kwh", output, re.IGNORECASE)]
+    totals = [float(each) for each in re.findall(r"\btotal:?\s+(-?\d+(?:\.\d+)?)\s*kwh", output, re.IGNORECASE)]
     returned = [ti.xcoms.get("return_value") for ti in run_of(trial, day).tasks if ti.task_id == "report"]
     assert sum(sums) in totals, (
         f'With {files}{f", whose sums are {sums}" if sums else ""}, expected "Total: {sum(sums)} kWh" in the log of '
@@ -161,6 +162,10 @@ def require_total(trial, day, districts):
             (
                 totals and totals[-1] == sum(set(sums)) and trial.code_has(r"\bset\("),
                 "Two districts can have the same sum, and a set keeps only one.",
+            ),
+            (
+                totals and sum(sums) < 0 and totals[-1] in (0, -sum(sums)),
+                "Where solar panels feed in, a file's sum can be negative, and so can the total. Each counts as it is.",
             ),
             (totals and totals[-1] in sums and sums[1:], "That is the sum of one file. Add up those of all copies."),
             otherwise=trial.evidence(attempt),
@@ -300,7 +305,12 @@ def test_hides_no_other_unreadable_file(submission, trials):
         return  # The starter's code fails on each of them.
     kwh = submission.draw("troubles").randint(2, 90)
     text = f"meter,kwh\nM1,{kwh}\n"
-    files = {"sound.csv": text, "withdrawn.csv": text, "semicolons.csv": text.replace(",", ";")}
+    files = {
+        "sound.csv": text,
+        "withdrawn.csv": text,
+        "semicolons.csv": text.replace(",", ";"),
+        "placeholder.csv": "meter,kwh\nM1,N/A\n",
+    }
     trial = play(
         submission,
         [
@@ -323,8 +333,9 @@ def test_hides_no_other_unreadable_file(submission, trials):
             + seen((place, f"Let the error through:\n  {place}"), otherwise=trial.evidence(attempt))
         )
     assert len(results) > len(files) or not trial.attempts("report"), (
-        f"Of {len(files) + 1} CSV files, one had no column `kwh` and one was saved as UTF-16. Only {len(results)} got "
-        "a copy of `sum_file`, and `report` ran without the rest. List unreadable files too, so that their copies fail."
+        f"Of {len(files) + 1} CSV files, one had no column `kwh`, one had N/A for a reading and one was saved as "
+        f"UTF-16. Only {len(results)} got a copy of `sum_file`, and `report` ran without the rest. "
+        "List unreadable files too, so that their copies fail."
     )
     if any(attempt.state != "success" for attempt in attempts):
         require_no_report(trial)

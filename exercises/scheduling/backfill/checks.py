@@ -49,7 +49,8 @@ def cinema(submission):
     failing, empty = (new.replace(day=day) for day in sorted(draw.sample(range(22, 27), 2)))
     exchanged = new.replace(day=draw.randint(8, 12))
     doubled, today = empty - 5 * DAY, new + draw.randint(3, 6) * DAY
-    tickets = []
+    # A load that commits in batches has made its first commit when it reaches the refused row.
+    tickets = [(f"{failing:%F}", f"Cartoon {number}", 300) for number in range(1100)]
     for day in (oldest, exchanged, doubled, failing, new - DAY, new, new + DAY, today - DAY, today):
         price = draw.randint(701, 1299)
         sold = [("Faust", 0), *[("Metropolis", price)] * 2, ("Metropolis", 450), ("Nosferatu", draw.randint(701, 1299))]
@@ -67,13 +68,13 @@ def cinema(submission):
 
 @pytest.fixture(scope="module")
 def play(submission, cinema):
-    def start_loads(side, today, tickets, takings, *loads, before_second=(), damage="", **settings):
+    def start_loads(side, today, tickets, takings, *loads, before_second=(), damage="", span=0 * DAY, **settings):
         actions = []
         for number, day in enumerate(loads):
             # A range of one moment has at most one run, however often the learner's schedule is due.
             start = number * timedelta(minutes=3)
             actions += [*before_second] * (number == 1)
-            actions.append(Backfill(DAG, day, day, reprocess="completed", after=start))
+            actions.append(Backfill(DAG, day, day + span, reprocess="completed", after=start))
             actions.append(Observe(f"load {number}", QUERIES["daily_takings"], after=start + timedelta(minutes=2)))
         refusal = f"CHECK (day <> '{cinema.failing:%F}' OR film <> 'Nosferatu')"
         database = table("tickets", COLUMNS, tickets) + table("daily_takings", f"{COLUMNS}, {refusal}", takings)
@@ -99,7 +100,8 @@ def started(play, cinema):
     day, sums = f"{cinema.oldest:%F}", {film: cents for _, film, cents in sales(cinema.tickets, cinema.oldest)}
     stale = [(day, film, cents - 800 * (film == "Metropolis")) for film, cents in sums.items()]
     stale += [(day, "Faust", 0), (day, "Sunrise", 800)]
-    days = cinema.new, cinema.new, cinema.oldest - DAY, cinema.exchanged
+    # The archived day is last: a task may fail on it, and its retries would hold up the next backfill.
+    days = cinema.new, cinema.new, cinema.exchanged, cinema.oldest - DAY
     # Years later, and with nothing sold since the empty day: only the oldest ticket tells what is archived.
     later, early = cinema.today + 800 * DAY, [each for each in cinema.tickets if each[0] < f"{cinema.empty:%F}"]
     return (
@@ -300,7 +302,7 @@ def test_a_day_matches_its_tickets_whatever_it_held(started, cinema):
     ):
         require_replaced(started[1], load(started[1], number), cinema.tickets, circumstances)
     circumstances = f"When {cinema.exchanged:%F} was loaded again, after a ticket was exchanged for another film"
-    require_replaced(started[0], load(started[0], 3), cinema.tickets, circumstances)
+    require_replaced(started[0], load(started[0], 2), cinema.tickets, circumstances)
 
 
 @pytest.mark.step(2)
@@ -314,8 +316,24 @@ def test_loads_a_day_before_all_that_were_loaded(started, play, cinema):
 
 
 @pytest.mark.step(2)
+def test_runs_of_one_backfill_keep_their_days_apart(started, play, cinema):
+    # Only between two tasks is another run sure to get its turn.
+    dag = started[0].dag(DAG)
+    if len(dag.tasks) == 1 or dag.serialized.get("max_active_runs") == 1:
+        return
+    trial = play("east", cinema.today, cinema.tickets, cinema.takings, cinema.new - DAY, span=DAY)
+    for run in (run for run in trial.finished().runs if run.states.get(TASK) == "success"):
+        day = run.logical_date
+        assert not (difference := row_difference(on(day, rows(trial, "daily_takings")), sales(cinema.tickets, day))), (
+            f"When two days were loaded in one backfill, the takings of {day:%F} went wrong: that day {difference}. "
+            "Single days load well, but these runs overlapped. What one task leaves for the next, such as a table or "
+            "a file, must be that run's own."
+        )
+
+
+@pytest.mark.step(2)
 def test_an_archived_day_harms_no_other(started, remark):
-    done = load(started[0], 2)
+    done = load(started[0], 3)
     if row_difference(done.after, done.before):
         remark(
             f"A backfill of {done.day:%F}, whose tickets are archived, wiped its takings for good. "
@@ -334,6 +352,10 @@ def require_all_or_nothing(trial, done, circumstances):
             (
                 not done.failure or trial.code_has(r"^[ \t]*finally\b"),
                 "The delete was committed even though the insert had failed. Roll it back, and let the error through.",
+            ),
+            (
+                any(film.startswith("Cartoon") for _, film, _ in done.after),
+                "Rows before the refused one were kept. Commit only once, after the day's last row.",
             ),
             otherwise=" Each call of `hook.run` or `hook.insert_rows` commits, and so does each task. "
             "The delete and every insert need one transaction.",

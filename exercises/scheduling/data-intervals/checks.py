@@ -278,6 +278,33 @@ def test_a_quiet_period_is_no_error_but_a_refused_charge_is(submission, trials, 
         require_failure(submission.play(broken), TASK, "When charging raised `OperationalError`")
 
 
+@pytest.mark.step(2)
+def test_overlapping_runs_each_charge_their_own_taps(submission, trials, taps):
+    # Only between two tasks is another run sure to get its turn.
+    dag = trials[0].dag(DAG)
+    if len(dag.tasks) == 1 or dag.serialized.get("max_active_runs") == 1:
+        return
+    scenario = Scenario(
+        now=NOON + 2 * PERIOD,
+        scheduled=False,
+        databases=database(taps.values()),
+        actions=[Backfill(DAG, START + PERIOD, NOON)],
+        queries={"charges": CHARGES},
+    )
+    trial = submission.play(scenario)
+    charges = Counter(row.tap_id for row in rows(trial, "charges"))
+    for run in (run for run in trial.finished().runs if run.states.get(TASK) == "success"):
+        start, end = run.run_after - PERIOD, run.run_after
+        wrong = [
+            tap for tap in taps.values() if start <= tap.moment < end and not tap.is_on_edge and charges[tap.id] != 1
+        ]
+        assert not wrong, (
+            f"When two periods ran in one backfill, expected one charge for each tap from {start:%R} to {end:%R}, but "
+            f"tap {wrong[0].id} has {charges[wrong[0].id]}. The runs overlapped. What one task leaves for the next, "
+            "such as a table or a file, must be that run's own."
+        )
+
+
 @pytest.mark.step(3, needs=[2])
 def test_taps_on_the_edges_are_charged_once(trials, taps):
     for run in busy_runs(trials, taps):

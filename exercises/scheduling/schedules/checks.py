@@ -31,10 +31,9 @@ LATER = datetime(2026, 11, 28, 15, 41, tzinfo=UTC)
 # The start of each month, the whole of those in which the clocks change, and a later year.
 PREVIEWS = [
     *(Preview(NEW_YEAR.replace(month=month), 32 if month in (3, 10) else 2) for month in range(1, 13)),
-    # Cron starts counting again when a long or a short month ends.
-    *(Preview(NEW_YEAR.replace(month=month, day=day), 7) for month, day in ((1, 31), (2, 28))),
+    Preview(NEW_YEAR, 152),  # Five hours apart, these pass the month's end, where cron starts counting again.
     # The clocks change on other days in other years.
-    *(Preview(NEW_YEAR.replace(year=2027, month=month, day=24), 9) for month in (3, 10)),
+    *(Preview(NEW_YEAR.replace(year=2027, month=month), 32) for month in (3, 10)),
     Preview(NEW_YEAR.replace(year=2035), 2),
 ]
 
